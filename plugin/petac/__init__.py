@@ -1,0 +1,1 @@
+"""PET attenuation maps from a CT with metal, or from the sinogram alone."""

@@ -1,0 +1,1 @@
+"""Metal artefact reduction, HU to mu, and the CT simulator."""

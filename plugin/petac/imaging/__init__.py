@@ -1,0 +1,1 @@
+"""Volumes with their geometry, and the file formats that hold them."""

@@ -1,0 +1,1 @@
+"""Whole jobs, from input files to a result folder, for the command line, the server and scripts."""

@@ -1,0 +1,1 @@
+"""The training loop, the model store and the promotion gate."""

@@ -1,0 +1,1 @@
+"""From a PET sinogram to a mu-map."""

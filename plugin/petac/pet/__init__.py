@@ -1,0 +1,1 @@
+"""PET scanners, sinograms, reconstruction and simulation."""

@@ -1,0 +1,1 @@
+"""Projection geometry, projectors and filtered back-projection, shared by CT and PET."""
