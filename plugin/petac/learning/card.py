@@ -1,0 +1,71 @@
+"""What is recorded beside a model's weights."""
+
+import csv
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from petac.errors import ModelError
+from petac.learning.atomic import write_json
+
+
+@dataclass(frozen=True)
+class Card:
+    """The data, credits, commands and CPU minutes include those of the weights that training started from."""
+
+    task: str
+    architecture: dict[str, Any]
+    sha256: str = ""
+    created: str = ""
+    parent: str | None = None
+    """The version that training started from."""
+    data: list[str] = field(default_factory=list)
+    credits: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    seed: int = 0
+    steps: int = 0
+    cpu_minutes: float = 0.0
+    figures: dict[str, Any] = field(default_factory=dict)
+    verdict: str | None = None
+    """For a site's model, why it was or was not promoted."""
+
+    @property
+    def version(self) -> str:
+        return f"{self.task}-{self.sha256[:8]}"
+
+    def child(self) -> "Card":
+        """The card of a model that starts from this one, before it is trained."""
+        return Card(self.task, self.architecture, parent=self.version, cpu_minutes=self.cpu_minutes).after(self)
+
+    def after(self, earlier: "Card") -> "Card":
+        """This card, with the earlier one's data, credits and commands in front of its own."""
+        return replace(
+            self,
+            data=list(dict.fromkeys(earlier.data + self.data)),
+            credits=sorted({*earlier.credits, *self.credits}),
+            commands=earlier.commands + [command for command in self.commands if command not in earlier.commands],
+        )
+
+
+def read_card(weights: Path) -> Card:
+    try:
+        return Card(**json.loads(weights.with_suffix(".json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise ModelError(f"The card of {weights.name} is missing or damaged.") from error
+
+
+def write_card(weights: Path, card: Card) -> None:
+    write_json(weights.with_suffix(".json"), asdict(card))
+
+
+def credits_of(anatomy: Path) -> list[str]:
+    """The data sets and licences that a `manifest.csv` in or beside the folder gives for the files in it."""
+    anatomy = anatomy.resolve()
+    credits = set()
+    for manifest in (*anatomy.glob("manifest.csv"), *anatomy.parent.glob("manifest.csv")):
+        with manifest.open(newline="", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file):
+                if {"file", "dataset", "licence"} <= row.keys() and anatomy in (manifest.parent / row["file"]).parents:
+                    credits.add(f"{row['dataset']} ({row['licence']})")
+    return sorted(credits)

@@ -1,0 +1,91 @@
+"""One optimiser step, and the running average of the weights that it leads to."""
+
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from petac.learning.device import autocast, default_device
+from petac.learning.processes import Processes
+from petac.learning.schedule import Recipe
+from petac.learning.task import Example, Task
+
+Draw = Callable[[np.random.Generator, int], Sequence[Example]]
+"""Gives that many training examples at random."""
+
+_MAX_GRADIENT_NORM = 1.0
+
+
+class _Loss(nn.Module):
+    """DistributedDataParallel wraps this, so that a task sees its own network and may call it as it likes."""
+
+    def __init__(self, task: Task, network: nn.Module) -> None:
+        super().__init__()
+        self.task, self.network = task, network
+
+    def forward(self, draw: Draw, rng: np.random.Generator, batch_size: int) -> Tensor:
+        return self.task.loss(self.network, draw(rng, batch_size), rng)
+
+
+class Learner:
+    def __init__(self, task: Task, network: nn.Module, recipe: Recipe, processes: Processes) -> None:
+        self.recipe, self.processes, self.device = recipe, processes, default_device()
+        self.network = network.to(self.device).train()
+        self.average = copy.deepcopy(network).eval()
+        self._weights, self._averaged = list(network.parameters()), list(self.average.parameters())
+        self._buffers = list(zip(network.buffers(), self.average.buffers(), strict=True))
+        self._loss: nn.Module = _Loss(task, network)
+        if processes.count > 1:
+            self._loss = DistributedDataParallel(self._loss, find_unused_parameters=True)
+        groups = [
+            {"params": [w for w in self._weights if w.ndim > 1], "weight_decay": recipe.preset.weight_decay},
+            {"params": [w for w in self._weights if w.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+    def step(self, number: int, draw: Draw, learning_rate: float) -> float | None:
+        """The loss, or None if the gradient was not finite, in which case nothing has changed."""
+        self._optimiser.zero_grad()
+        loss = sum(self._backward(number, part, draw) for part in range(self.recipe.batches_per_step))
+        if not nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True).isfinite():
+            for buffer, kept in self._buffers:
+                buffer.copy_(kept)
+            return None
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate
+        self._optimiser.step()
+        with torch.no_grad():
+            # The average spans about the last tenth of the steps so far, however long the run is.
+            torch._foreach_lerp_(self._averaged, self._weights, max(10 / (number + 10), 1e-3))  # type: ignore[arg-type]
+            for buffer, kept in self._buffers:
+                kept.copy_(buffer)
+        return loss
+
+    def _backward(self, number: int, part: int, draw: Draw) -> float:
+        parts = self.recipe.batches_per_step
+        # A batch depends on the seed and its own place alone, so a resumed or distributed run repeats it exactly.
+        rng = np.random.default_rng([self.recipe.seed, number, self.processes.rank * parts + part, 1])
+        generator = torch.cuda.default_generators[self.device.index or 0] if self.device.type == "cuda" else None
+        (generator or torch.default_generator).manual_seed(int(rng.integers(2**62)))
+        postponed = isinstance(self._loss, DistributedDataParallel) and part < parts - 1
+        with self._loss.no_sync() if postponed else nullcontext():  # type: ignore[operator]
+            with autocast(self.device):
+                loss = self._loss(draw, rng, self.recipe.preset.batch_size) / parts
+            # Scaling by 0 * loss + 1 hands a loss that is not finite on to the gradient, which all processes share.
+            loss.backward(0 * loss.detach() + 1)
+        return loss.item()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        return {"network": self.network, "average": self.average, "optimiser": self._optimiser}

@@ -1,0 +1,40 @@
+"""How far a run has come: `progress.json` in its folder, which viewers read through the server."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from petac.learning.atomic import write_json
+
+
+@dataclass
+class Progress:
+    state: Literal["preparing", "training", "judging", "finished", "failed"] = "preparing"
+    start_ts: float = field(default_factory=time.time)
+    step: int = 0
+    fraction: float = 0.0
+    cpu_seconds: float = 0.0
+    skipped_steps: int = 0
+    """Those whose loss or gradient was not finite."""
+    loss: float | None = None
+    """The mean over recent steps."""
+    errors: list[dict[str, Any]] = field(default_factory=list)
+    """The step, loss and held-out error at each tenth of the budget."""
+    version: str | None = None
+    promoted: bool = False
+    reason: str = ""
+
+    def write(self, run: Path) -> None:
+        write_json(run / "progress.json", asdict(self), durable=False)
+
+
+def run_folder(site: Path, task_name: str) -> Path:
+    return site / "training" / task_name
+
+
+def read_progress(site: Path, task_name: str) -> dict[str, Any]:
+    """The fields of `Progress` for the site's latest run, or nothing before its first."""
+    path = run_folder(site, task_name) / "progress.json"
+    return json.loads(path.read_bytes()) if path.exists() else {}

@@ -1,0 +1,87 @@
+"""Which weights serve: those in the package, until a site promotes its own.
+
+A site keeps every version in `models/<task>/`, and lists those it has promoted in `serving.json` there.
+"""
+
+import json
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from petac.errors import InputError, ModelError
+from petac.learning.card import Card, read_card
+
+if TYPE_CHECKING:  # Listing and rolling back do without torch.
+    from petac.learning.task import Task
+    from petac.learning.weights import Model
+
+_PACKAGED = Path(__file__).resolve().parents[1] / "weights"
+
+
+class ModelStore:
+    def __init__(self, site: Path | None = None) -> None:
+        self.site = site
+
+    def load(self, task: "Task", name: str | None = None) -> "Model":
+        """The model that serves now, or the named one. It is cached and shared: copy it before changing it."""
+        from petac.learning.device import default_device
+
+        path = self.path(task.name, name)
+        files = [file.stat() for file in (path, path.with_suffix(".json")) if file.is_file()]
+        stamp = tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in files)
+        return _load(type(task), path, stamp, str(default_device()))
+
+    def card(self, task_name: str, name: str | None = None) -> Card:
+        return read_card(self.path(task_name, name))
+
+    def path(self, task_name: str, name: str | None = None) -> Path:
+        """`name` is a version, the name of packaged weights, or the path of a `.safetensors` file."""
+        if name is None:
+            promoted = self._promoted(task_name)
+            return self.folder(task_name) / f"{promoted[-1]}.safetensors" if promoted else _packaged(task_name)
+        if name.endswith(".safetensors"):
+            return Path(name)
+        versions = self.versions(task_name)
+        for path, card in versions.items():
+            if name in (path.stem, card.version):
+                return path
+        names = ", ".join(path.stem for path in versions)
+        raise InputError(f"{task_name} has no model named {name!r}: choose from {names}.")
+
+    def versions(self, task_name: str) -> dict[Path, Card]:
+        """The packaged weights, then the site's from oldest to newest."""
+        stems = sorted({task_name, *(path.stem for path in _PACKAGED.glob("*.safetensors"))})
+        cards = {path: read_card(path) for path in map(_packaged, stems) if path.is_file()}
+        if self.site is not None:
+            paths = self.folder(task_name).glob(f"{task_name}-*.json")
+            own = {path.with_suffix(".safetensors"): read_card(path) for path in paths}
+            cards |= sorted(own.items(), key=lambda item: item[1].created)
+        return {path: card for path, card in cards.items() if card.task == task_name}
+
+    def folder(self, task_name: str) -> Path:
+        if self.site is None:
+            raise InputError("Models can be promoted or rolled back only in a site folder.")
+        return self.site / "models" / task_name
+
+    def _promoted(self, task_name: str) -> list[str]:
+        if self.site is None or not (index := self.folder(task_name) / "serving.json").exists():
+            return []
+        try:
+            return json.loads(index.read_bytes())["promoted"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise ModelError(f"The site's serving.json for {task_name} is damaged.") from error
+
+
+def _packaged(name: str) -> Path:
+    stand_in = Path(os.environ.get("PETAC_WEIGHTS", _PACKAGED)) / f"{name}.safetensors"
+    return stand_in if stand_in.is_file() else _PACKAGED / stand_in.name
+
+
+@lru_cache(maxsize=8)
+def _load(task_class: "type[Task]", path: Path, stamp: tuple, device: str) -> "Model":
+    from petac.learning.weights import read_model
+
+    model = read_model(path, task_class())
+    model.network.to(device)
+    return model
