@@ -98,7 +98,6 @@ class Run:
     def _measure(self, network: nn.Module, held_out: Iterable[Example]) -> None:
         error = mean_error(self.task, network, held_out)
         self.progress.errors.append({"step": self.progress.step, "loss": self.progress.loss, "error": error})
-        self.progress.write(self.folder)
         add_points(self.folder, self.progress.step, held_out_error=error)
 
     def _save(self, learner: Learner) -> None:
@@ -108,7 +107,7 @@ class Run:
             seed=self.recipe.seed,
             steps=progress.step,
             cpu_minutes=round(self.card.cpu_minutes + self.processes.count * progress.cpu_seconds / 60, 2),
-            figures={"held_out_error": point["error"] for point in progress.errors[-1:]},
+            figures={"held_out_error": progress.errors[-1]["error"]} if progress.errors else {},
         )
         # Weights first: a run whose checkpoint is at the last step then always has that step's weights.
         progress.version = write_model(self.weights, learner.average, card).version
