@@ -1,0 +1,75 @@
+"""A 2D U-Net shaped for training on a CPU: residual 3 x 3 convolutions and nothing else.
+
+It has no normalisation layers. They would cost as much as the convolutions, and would make one pixel's result depend
+on the batch or on how far the image extends.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class UNet(nn.Module):
+    """[batch, channel, height, width] of any size in and out. It starts as the zero function.
+
+    `widths` are the channels of each level, best in multiples of 16. With `patch` > 1 the first level already works on
+    patches of that many pixels a side, which keeps the full resolution at a fraction of the cost.
+    """
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], patch: int = 1, deep_blocks: int = 1) -> None:
+        super().__init__()
+        self.patch = patch
+        self.multiple = patch * 2 ** (len(widths) - 1)
+        self.stem = nn.Conv2d(inputs * patch**2, widths[0], 3, padding=1)
+        self.encoders = nn.ModuleList(_Residual(width) for width in widths[:-1])
+        self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
+        self.bottom = nn.Sequential(*(_Residual(widths[-1]) for _ in range(deep_blocks)))
+        self.ups = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.decoders = nn.ModuleList(_Residual(width) for width in widths[:-1])
+        self.head = nn.Conv2d(widths[0], outputs * patch**2, 3, padding=1)
+        for layer in (self.stem, *self.downs, *self.ups):
+            _initialise(layer, "linear")
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        height, width = images.shape[2:]
+        if height % self.multiple or width % self.multiple:
+            images = functional.pad(images, (0, -width % self.multiple, 0, -height % self.multiple), mode="replicate")
+        patches = functional.pixel_unshuffle(images, self.patch) if self.patch > 1 else images
+        features = self.stem(patches.contiguous(memory_format=torch.channels_last))
+        skips = []
+        for encoder, down in zip(self.encoders, self.downs, strict=True):
+            skips.append(encoder(features))
+            features = down(skips[-1])
+        features = self.bottom(features)
+        for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
+            features = decoder(functional.interpolate(up(features), scale_factor=2.0).add_(skips.pop()))
+        result = self.head(features)
+        return (functional.pixel_shuffle(result, self.patch) if self.patch > 1 else result)[
+            ..., :height, :width
+        ].float()
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        _initialise(self.first, "relu")
+        _initialise(self.second, "linear", gain=0.3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+def _initialise(layer: nn.Module, followed_by: str, gain: float = 1.0) -> None:
+    for name, parameter in layer.named_parameters():
+        if name == "bias":
+            nn.init.zeros_(parameter)
+        else:
+            nn.init.kaiming_normal_(parameter, nonlinearity=followed_by).data.mul_(gain)  # type: ignore[arg-type]
