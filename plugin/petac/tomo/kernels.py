@@ -12,7 +12,7 @@ FRACTION_BITS = 30
 ONE = 1 << FRACTION_BITS
 
 # Block sizes that keep the working set in the processor's first two caches.
-_RAY_BLOCK, _STEP_BLOCK, _TILE_X, _TILE_Y = 8192, 24, 8, 48
+_RAY_BLOCK, _STEP_BLOCK, _TILE, _VIEW_BLOCK = 8192, 24, 16, 24
 
 Width = tuple[int, ...]
 Range = tuple[int, int]
@@ -85,21 +85,22 @@ def smear_views(
 
     A row of `table` is one view's (position of pixel [0, 0] in the flat sinogram, its change along x, and along y).
     """
-    for tile_x in range(rows[0], rows[1], _TILE_X):
-        for tile_y in range(0, size_y, _TILE_Y):
-            count = min(_TILE_Y, size_y - tile_y)
-            for view in range(views[0], views[1]):
-                origin, along_x, along_y = table[view, 0], table[view, 1], table[view, 2]
-                for x in range(tile_x, min(tile_x + _TILE_X, rows[1])):
-                    position = origin + x * along_x + tile_y * along_y
-                    start = x * size_y + tile_y
-                    for pixel in range(start, start + count):
-                        at, lower_share, upper_share = _split(position)
-                        value = load(image, pixel, width)
-                        if adjoint:
-                            store(sinogram, at, multiply_add(value, lower_share, load(sinogram, at, width)))
-                            store(sinogram, at + 1, multiply_add(value, upper_share, load(sinogram, at + 1, width)))
-                        else:
-                            value = multiply_add(load(sinogram, at, width), lower_share, value)
-                            store(image, pixel, multiply_add(load(sinogram, at + 1, width), upper_share, value))
-                        position += along_y
+    for tile_x in range(rows[0], rows[1], _TILE):
+        for tile_y in range(0, size_y, _TILE):
+            for view_block in range(views[0], views[1], _VIEW_BLOCK):
+                block = table[view_block : min(view_block + _VIEW_BLOCK, views[1])]
+                for x in range(tile_x, min(tile_x + _TILE, rows[1])):
+                    for y in range(tile_y, min(tile_y + _TILE, size_y)):
+                        value, upper = load(image, x * size_y + y, width), zeros(width)
+                        for view in range(len(block)):
+                            at, lower_share, upper_share = _split(
+                                block[view, 0] + x * block[view, 1] + y * block[view, 2]
+                            )
+                            if adjoint:
+                                store(sinogram, at, multiply_add(value, lower_share, load(sinogram, at, width)))
+                                store(sinogram, at + 1, multiply_add(value, upper_share, load(sinogram, at + 1, width)))
+                            else:
+                                value = multiply_add(load(sinogram, at, width), lower_share, value)
+                                upper = multiply_add(load(sinogram, at + 1, width), upper_share, upper)
+                        if not adjoint:
+                            store(image, x * size_y + y, multiply_add(upper, np.float32(1), value))

@@ -31,7 +31,7 @@ def smear(planes: np.ndarray, grid: Grid, beam: ParallelBeam) -> np.ndarray:
     if count > FEW_PLANES or not is_symmetric(grid, beam):
         return _smear_rows(planes, grid, beam, size)
     orbits = ray_orbits(beam)
-    folded = np.take(planes.reshape(-1, count), orbits, axis=0)
+    folded = np.stack([planes[..., plane].ravel()[orbits] for plane in range(count)], axis=-1)
     folded[[0, -1]] /= 2  # the views at 0 and 45 degrees are their own mirror images
     half = _smear_rows(folded.reshape(*orbits.shape[:2], -1), grid, beam, (size + 1) // 2)
     half[size // 2 :] /= 2  # and so is the middle row of an odd grid

@@ -41,7 +41,7 @@ def ray_orbits(beam: Beam) -> np.ndarray:
         turned = (turns * whole_turn // 4 + (whole_turn // 2 - view if mirrored else view)) % whole_turn
         backwards = (turned >= views) ^ mirrored
         orbits.append(turned % views * bins + np.where(backwards, bins - 1 - bin_, bin_))
-    return np.stack(orbits, axis=-1).astype(np.int32)
+    return np.stack(orbits, axis=-1)
 
 
 @lru_cache(maxsize=32)
