@@ -1,0 +1,81 @@
+"""What a header leaves unsaid about sensitivity and randoms, decided from the data."""
+
+import numpy as np
+from scipy import ndimage
+
+from petac.errors import InputError
+from petac.pet.layout import Layout
+from petac.pet.stored import Stored
+
+_GAP_FACTOR = 1e4
+"""A normalisation value this far from the usual one marks a gap."""
+
+
+def holds_sums(plane_totals: np.ndarray, values: np.ndarray, layout: Layout) -> bool:
+    """Whether planes hold the sum of their ring pairs, and not the mean.
+
+    Activity is smooth along the axis, while the number of ring pairs zigzags or has a peak. So each plane votes on
+    whether the totals are smoother as they are, or divided by the ring pairs.
+    """
+    pairs = layout.ring_pairs
+    if layout.is_rebinned and not _whole(values[0]) and _whole(values[0] * pairs):
+        return False
+    votes = 0.0
+    for planes in layout.segment_planes.values():
+        totals = plane_totals[planes]
+        if len(totals) >= 5:
+            weight = np.sqrt(np.lib.stride_tricks.sliding_window_view(np.maximum(totals, 0), 5).min(axis=1))
+            seen, expected = (np.diff(np.log(np.maximum(row, 1e-30)), 4) for row in (totals, pairs[planes]))
+            votes += weight @ (abs(seen) - abs(seen - expected))
+    return bool(votes >= 0)
+
+
+def _whole(values: np.ndarray) -> bool:
+    """Large floats are all whole, and tiny ones all but 0, so neither counts."""
+    telling = values[(abs(values) > 0) & (abs(values) < 1e4)]
+    return bool(telling.size and np.all(abs(telling - np.rint(telling)) < 1e-6 * abs(telling)))
+
+
+def efficiencies(norm: Stored, counts: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The efficiencies in a normalisation sinogram, and whether it held them as such.
+
+    STIR's files hold 1 / efficiency and SIRF's often the efficiency: only one of the two smooths the counts.
+    """
+    values = norm.values
+    if values.min() < 0 or not values.any():
+        raise InputError(f"{norm.name} is not a normalisation sinogram: it is negative or all zero")
+    sample = values[:: max(len(values) // 8, 1)]
+    positive = sample[(sample > 0) & (sample < 1e19)]
+    usual = np.median(positive) if positive.size else values.max()
+    live = (values > usual / _GAP_FACTOR) & (values < usual * _GAP_FACTOR)
+    direct = np.where(live, values, np.float32(0))
+    inverse = np.divide(1, values, out=np.zeros_like(values), where=live)
+    totals = counts.sum(axis=(2, 3), dtype=np.float64)
+    is_direct = _roughness(totals, direct) < 0.98 * _roughness(totals, inverse)
+    return (direct if is_direct else inverse), is_direct
+
+
+def _roughness(totals: np.ndarray, efficiency: np.ndarray) -> float:
+    summed = efficiency.sum(axis=(2, 3), dtype=np.float64)
+    with np.errstate(all="ignore"):
+        logs = np.log(totals / summed)
+        bends = [
+            abs(np.diff(logs, 2, axis=axis)) * np.sqrt(totals.take(range(1, n - 1), axis))
+            for axis, n in enumerate(logs.shape)
+        ]
+    return float(sum(bend[np.isfinite(bend)].sum() for bend in bends))
+
+
+def live_bins(counts: np.ndarray) -> np.ndarray | None:
+    """`[view, bin]`, false in the gaps between blocks: bins that are empty in every plane, between busy ones."""
+    totals = abs(counts.sum(axis=(2, 3)))
+    busy = ndimage.grey_closing(totals, size=(1, 5)) > 20
+    gaps = busy & (totals == 0)
+    return ~gaps if gaps.sum() > 0.02 * busy.sum() and busy.mean() > 0.2 else None
+
+
+def smooth_delayeds(delayeds: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
+    """Expected randoms: a smooth level times the detectors' pattern, so that the delayeds add no noise."""
+    pattern = sensitivity.mean(axis=2, keepdims=True)
+    level, weight = (ndimage.uniform_filter(values, (9, 9, 1, 1)) for values in (delayeds, pattern))
+    return level * np.divide(pattern, weight, out=np.zeros_like(weight), where=pattern > 0)
