@@ -1,0 +1,62 @@
+"""What a CT's header says about whether, and how safely, it can be corrected."""
+
+import re
+
+import numpy as np
+
+from petac.imaging.dicom.frames import Frame
+from petac.imaging.dicom.pixels import rescale_of, slice_axes
+from petac.imaging.dicom.series import DicomSeries
+
+_MIN_AXIAL_COSINE = 0.8  # gantries tilt by up to 30 degrees
+_NOT_HU_IMAGE_TYPES = re.compile(
+    r"PERFUSION|RCB[FV]|\bMTT\b|\bTTP\b|EFF_ATOMIC_NUM|ELECTRON_DENSITY|MAT_(SPECIFIC|FRAC)"
+)
+_VENDOR_MAR = re.compile(r"(?<![A-Z])(I-?MAR|O-?MAR|SEMAR|SMART ?MAR|MARS?)(?![A-Z])", re.IGNORECASE)
+_PROCESSING_FIELDS = ("ImageType", "SeriesDescription", "ConvolutionKernel", "ImageComments", "DerivationDescription")
+_NO_CONTRAST = {"", "NO", "NONE", "N", "0"}
+
+
+def objection(series: DicomSeries) -> str | None:
+    """Why the series is not an axial CT in HU, if it is not."""
+    first = series.frames[0]
+    if "ImageOrientationPatient" not in first.header and "Secondary Capture" in getattr(
+        first.header.get("SOPClassUID"), "name", ""
+    ):
+        return "is a screen capture, not a stack of slices"
+    unit, image_type = first.text("RescaleType").upper(), first.text("ImageType")
+    if _NOT_HU_IMAGE_TYPES.search(image_type) or not (unit in ("", "US") or unit.startswith(("HU", "HOUN"))):
+        return f"is not in Hounsfield units (image type {image_type}, unit {unit or 'not given'})"
+    normal = np.abs(slice_axes(first)[2])
+    if normal[2] < _MIN_AXIAL_COSINE:
+        return f"is {('a sagittal', 'a coronal', 'an oblique')[normal.argmax()]} reformat, not axial"
+    return None
+
+
+def padding_hu(frame: Frame) -> float | None:
+    stored = frame.header.get("PixelPaddingValue")
+    if isinstance(stored, bytes):
+        stored = int.from_bytes(stored, "little")
+    if stored is None:
+        return None
+    stored %= 2**16  # writers confuse the signed and the unsigned form
+    if frame.number("PixelRepresentation") and stored >= 2**15:
+        stored -= 2**16
+    slope, intercept = rescale_of(frame)
+    return stored * slope + intercept
+
+
+def notes(series: DicomSeries) -> list[str]:
+    found = []
+    if series.is_result:
+        found.append("This series is itself a result of petac. Correct the original instead.")
+    elif vendor_mar := _VENDOR_MAR.search(" ".join(map(series.text, _PROCESSING_FIELDS))):
+        found.append(
+            f"The header says that the scanner's own metal artefact reduction ({vendor_mar[1]}) was applied. "
+            "The models were trained on uncorrected images: use the series without it if there is one."
+        )
+    if (agent := series.text("ContrastBolusAgent")).upper() not in _NO_CONTRAST:
+        found.append(f"The header names a contrast agent ({agent}). Iodine raises the mu-map where it is dense.")
+    if series.text("LossyImageCompression") == "01":
+        found.append("The images went through lossy compression, which changes HU values.")
+    return found

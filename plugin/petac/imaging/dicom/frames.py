@@ -1,0 +1,132 @@
+"""One slice's header, whether the slice has a file of its own or is a frame of a multi-frame file."""
+
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom.datadict import dictionary_description
+from pydicom.dataset import Dataset
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from petac.errors import InputError
+from petac.imaging.limits import MAX_AXIS, MAX_VOXELS
+
+_MAX_FILE_BYTES = 2 * MAX_VOXELS + 2**26
+_MAX_DEFLATED_BYTES = 2**29
+_FUNCTIONAL_GROUPS = (
+    "PixelMeasuresSequence",
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PixelValueTransformationSequence",
+    "FrameVOILUTSequence",
+    "CTXRayDetailsSequence",
+    "CTReconstructionSequence",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """`header` holds the slice's attributes under the names that a single-slice file uses."""
+
+    path: Path
+    index: int
+    header: Dataset
+
+    def numbers(self, keyword: str, count: int) -> np.ndarray:
+        """A numeric attribute that has to be there."""
+        try:
+            values = np.array(self.header.get(keyword), float).reshape(count)
+        except (TypeError, ValueError):
+            values = np.array([np.nan])
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.path.name}: {dictionary_description(keyword)} is missing or not valid")
+        return values
+
+    def number(self, keyword: str) -> float | None:
+        """A numeric attribute that may be absent or empty."""
+        return None if self.header.get(keyword) in (None, "") else float(self.numbers(keyword, 1)[0])
+
+    def text(self, keyword: str) -> str:
+        """An attribute as text, with backslashes between several values; empty if absent."""
+        value = self.header.get(keyword)
+        if isinstance(value, pydicom.multival.MultiValue):
+            return "\\".join(map(str, value))
+        return "" if value is None else str(value).strip()
+
+
+def read_frames(path: Path) -> list[Frame]:
+    """The headers of a file's slices; none for a file that is not a DICOM image."""
+    with path.open("rb") as file:
+        start = file.read(1024)
+    if start[128:132] != b"DICM" and not start.startswith(
+        (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
+    ):
+        if path.suffix.lower() in (".dcm", ".ima"):
+            raise InputError(f"{path.name}: the file is {'truncated or not DICOM' if start else 'empty'}")
+        return []
+    with blaming(path):
+        if DeflatedExplicitVRLittleEndian.encode() in start:
+            _check_deflated_size(path)
+        header = read_file(path, stop_before_pixels=True)
+        if "Rows" not in header or "SeriesInstanceUID" not in header:
+            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+            if kind is None or len(header) == 0 or "Image Storage" in kind.name:
+                raise InputError(f"{path.name}: the file is truncated: its header is incomplete")
+            return []
+        if "PerFrameFunctionalGroupsSequence" not in header:
+            return [Frame(path, 0, header)]
+        if len(header.PerFrameFunctionalGroupsSequence) > MAX_AXIS:
+            raise InputError(f"{path.name}: the file has more than {MAX_AXIS:,} frames, which is the limit")
+        return [Frame(path, index, flat) for index, flat in enumerate(_flatten(header))]
+
+
+def read_file(path: Path, stop_before_pixels: bool = False) -> Dataset:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(f"{path.name}: the file is larger than the limit of {_MAX_FILE_BYTES:,} bytes")
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
+    dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)  # DICOM's default, for bare data sets
+    return dataset
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Name the file when the parser or a decoder fails on it, which they do with errors of every type."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pydicom")
+            yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path.name}: the file is truncated or damaged ({str(error)[:120]!r})") from error
+
+
+def _check_deflated_size(path: Path) -> None:
+    """pydicom inflates such a file whole, even to read its header."""
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    with path.open("rb") as file:
+        file.seek(144 + pydicom.filereader.read_file_meta_info(path).FileMetaInformationGroupLength)
+        while chunk := file.read(2**14):
+            size += len(inflater.decompress(chunk))
+            if size > _MAX_DEFLATED_BYTES:
+                raise InputError(
+                    f"{path.name}: the file unpacks to more than the limit of {_MAX_DEFLATED_BYTES:,} bytes"
+                )
+
+
+def _flatten(header: Dataset) -> Iterator[Dataset]:
+    per_frame = header.PerFrameFunctionalGroupsSequence
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    common = {element.tag: element for element in header if not element.keyword.endswith("FunctionalGroupsSequence")}
+    for own in per_frame:
+        flat = Dataset(dict(common))
+        for groups in (*shared, own):
+            for keyword in _FUNCTIONAL_GROUPS:
+                for item in (groups.get(keyword) or [])[:1]:
+                    flat.update({element.tag: element for element in item})
+        yield flat

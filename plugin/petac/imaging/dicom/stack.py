@@ -1,0 +1,98 @@
+"""Slices as the scanner laid them, which a tilted gantry or uneven steps put on no regular grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from petac.imaging.dicom.frames import Frame
+from petac.imaging.limits import check_voxels
+from petac.imaging.volume import Volume
+
+_ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Slice k starts at `origins_mm[k]`. The volume's affine takes the mean step, sheared by any tilt."""
+
+    volume: Volume
+    origins_mm: np.ndarray
+    frames: list[Frame]
+
+    @cached_property
+    def _axes_mm(self) -> np.ndarray:
+        """Columns: one pixel along a row, one down a column, and 1 mm along the normal."""
+        in_plane = self.volume.affine[:3, :2]
+        normal = np.cross(*in_plane.T)
+        return np.column_stack([in_plane, normal / np.linalg.norm(normal)])
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        """Each slice's origin from the first one's, in units of `_axes_mm`."""
+        return np.linalg.solve(self._axes_mm, (self.origins_mm - self.origins_mm[0]).T).T
+
+    @property
+    def steps_mm(self) -> np.ndarray:
+        return np.diff(self._offsets[:, 2])
+
+    @property
+    def is_tilted(self) -> bool:
+        return bool(np.abs(self._offsets[:, :2] * self.volume.spacing_mm[:2]).max() > _ROUNDING_MM)
+
+    @property
+    def is_uneven(self) -> bool:
+        heights_mm = self._offsets[:, 2]
+        return bool(np.abs(heights_mm - np.linspace(0, heights_mm[-1], len(heights_mm))).max() > _ROUNDING_MM)
+
+    @cached_property
+    def grid(self) -> tuple[tuple[int, ...], np.ndarray]:
+        """Shape and affine of an even, right-angled grid that holds every slice and keeps their orientation."""
+        shape, affine = np.array(self.volume.values.shape), self.volume.affine.copy()
+        if len(self.frames) > 1:
+            height_mm = self._offsets[-1, 2]
+            if self.is_uneven:
+                shape[2] = round(height_mm / np.quantile(self.steps_mm, 0.25, method="lower")) + 1
+            affine[:3, 2] = self._axes_mm[:, 2] * height_mm / (shape[2] - 1)
+        if self.is_tilted:
+            shifts = self._offsets[:, :2].round(2)
+            low, high = np.floor(shifts.min(axis=0)), np.ceil(shifts.max(axis=0))
+            shape[:2] += (high - low).astype(int)
+            affine[:3, 3] += affine[:3, :2] @ low
+        check_voxels(shape.tolist())
+        return tuple(shape.tolist()), affine
+
+    def position_mm(self, index: np.ndarray) -> np.ndarray:
+        """Where a fractional index of `volume` truly lies."""
+        origin_mm = [np.interp(index[2], np.arange(len(self.frames)), along) for along in self.origins_mm.T]
+        return origin_mm + self._axes_mm[:, :2] @ index[:2]
+
+    def plane_affine(self, k: int) -> np.ndarray:
+        affine = self.volume.affine.copy()
+        affine[:3, 3] = self.origins_mm[k]
+        return affine
+
+    def regular(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
+        """Values of these slices on `grid`, in their own type: interpolated linearly, or nearest for labels."""
+        shape, affine = self.grid
+        if not (self.is_tilted or self.is_uneven):
+            return Volume(values, affine)
+        start = np.linalg.solve(self._axes_mm, affine[:3, 3] - self.origins_mm[0])
+        heights_mm = self._offsets[:, 2]
+        places = np.interp(np.linspace(0, heights_mm[-1], shape[2]), heights_mm, np.arange(len(heights_mm)))
+        result = np.empty(shape, values.dtype, order="F")
+        for target, place in enumerate(places.round(0 if labels else 3)):
+            plane = np.zeros(shape[:2], np.float32)
+            for k in range(int(place), int(np.ceil(place)) + 1):
+                shift = (start - self._offsets[k])[:2].round(0 if labels else 2)
+                plane += (1 - abs(place - k)) * _shifted(values[:, :, k], shift, shape[:2], fill)
+            result[:, :, target] = plane if values.dtype.kind == "f" else np.rint(plane)
+        return Volume(result, affine)
+
+
+def _shifted(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:
+    """`plane` sampled from the fractional index `start` on."""
+    return ndimage.affine_transform(
+        plane.astype(np.float32), np.eye(2), start, shape, order=1, mode="grid-constant", cval=fill
+    )

@@ -1,0 +1,59 @@
+"""A result folder that appears whole or not at all, and never takes the place of a user's files."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from petac.errors import InputError
+
+Progress = Callable[[int, int], None]  # steps done, steps in all
+
+_CONTENTS = ".petac-contents.json"
+_FILE_MANAGER_LITTER = {".DS_Store", "Thumbs.db"}
+
+
+@contextmanager
+def result_folder(target: Path) -> Iterator[Path]:
+    """A scratch folder that becomes `target` if the block succeeds.
+
+    An earlier result at `target` is replaced, unless something in it was added or edited since petac wrote it.
+    """
+    _check_replaceable(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".petac-", dir=target.parent) as scratch:
+        folder, earlier = Path(scratch, "new", target.name), Path(scratch, "earlier")
+        folder.mkdir(parents=True)
+        yield folder
+        (folder / _CONTENTS).write_text(json.dumps(_contents(folder)))
+        _check_replaceable(target)
+        if target.exists():
+            target.rename(earlier)
+        try:
+            folder.rename(target)
+        finally:
+            if earlier.exists() and not target.exists():
+                earlier.rename(target)
+
+
+def _contents(folder: Path) -> dict[str, list[int]]:
+    """The size and the time of last change of every file."""
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {
+        path.relative_to(folder).as_posix(): [path.lstat().st_size, path.lstat().st_mtime_ns]
+        for path in files
+        if path.name not in {_CONTENTS, *_FILE_MANAGER_LITTER}
+    }
+
+
+def _check_replaceable(target: Path) -> None:
+    if target.is_symlink() or target.is_file():
+        raise InputError(f"{target} exists and is not a result folder; choose another --out")
+    try:
+        written = json.loads((target / _CONTENTS).read_text())
+    except (FileNotFoundError, ValueError):
+        written = {}
+    for name, state in _contents(target).items():
+        if written.get(name) != state:
+            raise InputError(f"{target} holds {name}, which would be lost; move it or choose another --out")
