@@ -12,7 +12,7 @@ import torch
 from petac.errors import InputError
 from petac.jobs.tasks import load_task, trainable
 from petac.learning.atomic import write_json
-from petac.learning.cache import ExampleFolder, simulate_example
+from petac.learning.cache import Cache
 from petac.learning.card import Card, credits_of, read_card
 from petac.learning.loop import Run
 from petac.learning.processes import Processes, joined_processes
@@ -59,14 +59,13 @@ def fill_cache(
     """Simulate the examples that the cache lacks, and return what it records of their origin."""
     task, processes = load_task(training.name), processes or Processes()
     counts: dict[Split, int] = {"test": training.held_out, "train": training.examples}
-    folders = {split: ExampleFolder(training.cache / split) for split in counts}
+    folders = {split: Cache(training.cache, split) for split in counts}
     missing = [(split, n) for split in counts for n in range(counts[split]) if not folders[split].path(n).exists()]
     missing = processes.agree(missing)
     origin = _origin(training, growing=bool(missing))
     share = missing[processes.rank :: processes.count]
     for done, (split, number) in enumerate(share, 1):
-        if not folders[split].path(number).exists():
-            folders[split].write(number, simulate_example(task, training.anatomy, split, origin["seed"], number))
+        folders[split].simulate(task, training.anatomy, origin["seed"], number)
         report(done, len(share))
     processes.wait()
     return origin
@@ -90,7 +89,7 @@ def train(
         network, card = parent.network, parent.card.child()
     with joined_processes() as processes:
         origin = fill_cache(training, report_simulation, processes)
-        examples, held_out = (ExampleFolder(training.cache / split) for split in ("train", "test"))
+        examples, held_out = Cache(training.cache, "train"), Cache(training.cache, "test")
         source = f"the folder {origin['anatomy']}" if origin["anatomy"] else "procedural phantoms"
         launcher = f"torchrun --nproc-per-node {processes.count} -m " if processes.count > 1 else ""
         command = launcher + replace(training, examples=len(examples)).command()

@@ -1,6 +1,7 @@
 """What is recorded beside a model's weights."""
 
 import csv
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -53,6 +54,16 @@ def read_card(weights: Path) -> Card:
         return Card(**json.loads(weights.with_suffix(".json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise ModelError(f"The card of {weights.name} is missing or damaged.") from error
+
+
+def read_checked(weights: Path) -> tuple[bytes, Card]:
+    """The weights file's content and its card, if they belong together."""
+    if not weights.is_file():
+        raise ModelError(f"The weights file {weights.name} is missing.")
+    card, content = read_card(weights), weights.read_bytes()
+    if hashlib.sha256(content).hexdigest() != card.sha256:
+        raise ModelError(f"{weights.name} is damaged: its checksum is not the one in its card.")
+    return content, card
 
 
 def write_card(weights: Path, card: Card) -> None:

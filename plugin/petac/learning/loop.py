@@ -25,7 +25,7 @@ from petac.learning.schedule import Recipe, learning_rate
 from petac.learning.task import Example, Task
 from petac.learning.weights import write_model
 
-_CHECKPOINT_CPU_SECONDS = 60.0
+_CHECKPOINT_SECONDS = 60.0
 _REPORT_SECONDS = 2.0
 _MAX_SKIPPED_IN_A_ROW = 20
 
@@ -54,6 +54,7 @@ class Run:
 
     def train(self, network: nn.Module, draw: Draw, held_out: Iterable[Example]) -> None:
         learner = Learner(self.task, network, self.recipe, self.processes)
+        self.folder.mkdir(parents=True, exist_ok=True)
         if self.checkpoint.exists():
             self._resume(learner)
         progress = self.progress
@@ -61,6 +62,8 @@ class Run:
         progress.fraction = self.recipe.spent(progress.step, progress.cpu_seconds)
         began, saved_at = time.process_time() - progress.cpu_seconds, progress.cpu_seconds
         reported_at, skipped = -math.inf, 0
+        if self.processes.leads:
+            self.report(progress)
         with _fast_cpu():
             while progress.fraction < 1:
                 tenth = int(10 * progress.fraction)
@@ -76,7 +79,7 @@ class Run:
                     continue
                 if measured := int(10 * progress.fraction) > tenth:
                     self._measure(learner.average, held_out)
-                if measured or progress.cpu_seconds - saved_at > _CHECKPOINT_CPU_SECONDS:
+                if progress.loss is not None and (measured or progress.cpu_seconds - saved_at > _CHECKPOINT_SECONDS):
                     self._save(learner)
                     saved_at = progress.cpu_seconds
                 if measured or time.monotonic() - reported_at > _REPORT_SECONDS:
@@ -96,7 +99,8 @@ class Run:
             progress.loss = previous + max(2 / (progress.step + 1), 0.02) * (loss - previous)
 
     def _measure(self, network: nn.Module, held_out: Iterable[Example]) -> None:
-        error = mean_error(self.task, network, held_out)
+        mean = mean_error(self.task, network, held_out)
+        error = mean if math.isfinite(mean) else None
         self.progress.errors.append({"step": self.progress.step, "loss": self.progress.loss, "error": error})
         add_points(self.folder, self.progress.step, held_out_error=error)
 
@@ -123,15 +127,15 @@ class Run:
         if any(getattr(earlier, name) != getattr(self.card, name) for name in ("task", "architecture", "parent")):
             raise InputError(f"{self.folder} holds a run of another network, or from other weights: choose another.")
         learner.load_state_dict(state)
-        self.progress = Progress(**state["progress"])
+        self.progress = Progress(**state["progress"] | {"start_ts": self.progress.start_ts})
         self.card = self.card.after(earlier)
 
 
-def mean_error(task: Task, network: nn.Module, examples: Iterable[Example]) -> float | None:
-    """None if there are no examples, or if the network fails on one."""
+def mean_error(task: Task, network: nn.Module, examples: Iterable[Example]) -> float:
+    """Infinite if there are no examples, or if the network fails on one."""
     with inference(network):
         errors = [float(task.error(network, example)) for example in examples]
-    return float(np.mean(errors)) if errors and np.isfinite(errors).all() else None
+    return float(np.mean(errors)) if errors and np.isfinite(errors).all() else math.inf
 
 
 @contextmanager

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from filelock import FileLock, Timeout
+
 from petac.learning.atomic import write_json
 
 
 @dataclass
 class Progress:
-    state: Literal["preparing", "training", "judging", "finished", "failed"] = "preparing"
+    state: Literal["preparing", "training", "judging", "finished", "failed", "stopped"] = "preparing"
     start_ts: float = field(default_factory=time.time)
     step: int = 0
     fraction: float = 0.0
@@ -25,16 +27,34 @@ class Progress:
     version: str | None = None
     promoted: bool = False
     reason: str = ""
+    """The outcome of a site's run, in words."""
+    figures: dict[str, Any] = field(default_factory=dict)
 
     def write(self, run: Path) -> None:
-        write_json(run / "progress.json", asdict(self), durable=False)
+        write_json(run / "progress.json", asdict(self))
 
 
-def run_folder(site: Path, task_name: str) -> Path:
+def training_folder(site: Path, task_name: str) -> Path:
     return site / "training" / task_name
+
+
+def training_lock(site: Path, task_name: str) -> FileLock:
+    """Held for as long as the site trains that model. The system frees it when the trainer is killed."""
+    return FileLock(training_folder(site, task_name) / "lock")
 
 
 def read_progress(site: Path, task_name: str) -> dict[str, Any]:
     """The fields of `Progress` for the site's latest run, or nothing before its first."""
-    path = run_folder(site, task_name) / "progress.json"
+    try:
+        with training_lock(site, task_name).acquire(blocking=False):
+            progress = _read(site, task_name)
+    except Timeout:
+        return _read(site, task_name)
+    if progress.get("state") in ("preparing", "training", "judging"):
+        progress |= {"state": "stopped", "reason": "Training was stopped. Start it again to go on from there."}
+    return progress
+
+
+def _read(site: Path, task_name: str) -> dict[str, Any]:
+    path = training_folder(site, task_name) / "progress.json"
     return json.loads(path.read_bytes()) if path.exists() else {}

@@ -5,12 +5,16 @@ A site keeps every version in `models/<task>/`, and lists those it has promoted 
 
 import json
 import os
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from filelock import FileLock
+
 from petac.errors import InputError, ModelError
-from petac.learning.card import Card, read_card
+from petac.learning.atomic import replacing, write_json
+from petac.learning.card import Card, read_card, read_checked, write_card
 
 if TYPE_CHECKING:  # Listing and rolling back do without torch.
     from petac.learning.task import Task
@@ -38,8 +42,9 @@ class ModelStore:
     def path(self, task_name: str, name: str | None = None) -> Path:
         """`name` is a version, the name of packaged weights, or the path of a `.safetensors` file."""
         if name is None:
-            promoted = self._promoted(task_name)
-            return self.folder(task_name) / f"{promoted[-1]}.safetensors" if promoted else _packaged(task_name)
+            return self._latest(task_name, self._promoted(task_name))
+        if name == task_name:
+            return _packaged(name)
         if name.endswith(".safetensors"):
             return Path(name)
         versions = self.versions(task_name)
@@ -55,7 +60,10 @@ class ModelStore:
         cards = {path: read_card(path) for path in map(_packaged, stems) if path.is_file()}
         if self.site is not None:
             paths = self.folder(task_name).glob(f"{task_name}-*.json")
-            own = {path.with_suffix(".safetensors"): read_card(path) for path in paths}
+            own = {}
+            for path in paths:
+                with suppress(ModelError):  # One old version's damaged card must not stop the others.
+                    own[path.with_suffix(".safetensors")] = read_card(path)
             cards |= sorted(own.items(), key=lambda item: item[1].created)
         return {path: card for path, card in cards.items() if card.task == task_name}
 
@@ -64,13 +72,45 @@ class ModelStore:
             raise InputError("Models can be promoted or rolled back only in a site folder.")
         return self.site / "models" / task_name
 
+    def keep(self, weights: Path) -> Card:
+        """Add a model to the site's versions. It does not serve until it is promoted."""
+        content, card = read_checked(weights)
+        if card.version != self.card(card.task).version:
+            path = self.folder(card.task) / f"{card.version}.safetensors"
+            with replacing(path) as file:
+                file.write(content)
+            write_card(path, card)
+        return card
+
+    def promote(self, task_name: str, version: str, over: str) -> None:
+        """Serve a kept version, in place of the one that it was judged against."""
+        with FileLock(self.folder(task_name) / "lock"):
+            if self.card(task_name).version != over:
+                raise ModelError(f"{version} was judged against {over}, which no longer serves.")
+            self._serve(task_name, [*self._promoted(task_name), version])
+
+    def roll_back(self, task_name: str) -> Card:
+        """Undo the latest promotion, and return the card of the model that serves again."""
+        with FileLock(self.folder(task_name) / "lock"):
+            if not (promoted := self._promoted(task_name)):
+                raise InputError(f"{task_name} has its packaged weights: there is nothing to roll back.")
+            return self._serve(task_name, promoted[:-1])
+
+    def _serve(self, task_name: str, promoted: list[str]) -> Card:
+        _, card = read_checked(self._latest(task_name, promoted))
+        write_json(self.folder(task_name) / "serving.json", {"promoted": promoted})
+        return card
+
+    def _latest(self, task_name: str, promoted: list[str]) -> Path:
+        return self.folder(task_name) / f"{promoted[-1]}.safetensors" if promoted else _packaged(task_name)
+
     def _promoted(self, task_name: str) -> list[str]:
         if self.site is None or not (index := self.folder(task_name) / "serving.json").exists():
             return []
         try:
             return json.loads(index.read_bytes())["promoted"]
         except (ValueError, KeyError, TypeError) as error:
-            raise ModelError(f"The site's serving.json for {task_name} is damaged.") from error
+            raise ModelError(f"{task_name}'s serving.json is damaged: delete it for the packaged weights.") from error
 
 
 def _packaged(name: str) -> Path:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from petac.errors import ModelError
 from petac.learning.atomic import replacing
-from petac.learning.card import Card, read_card, write_card
+from petac.learning.card import Card, read_checked, write_card
 from petac.learning.task import Task
 
 
@@ -37,13 +37,9 @@ def write_model(path: Path, network: nn.Module, card: Card) -> Card:
 
 def read_model(path: Path, task: Task) -> Model:
     """The network on the CPU, ready for inference. Every weight must be present, finite and as it was written."""
-    if not path.is_file():
-        raise ModelError(f"The weights of {task.name} are missing: there is no {path.name}.")
-    card, content = read_card(path), path.read_bytes()
+    content, card = read_checked(path)
     if card.task != task.name:
         raise ModelError(f"{path.name} holds weights for {card.task}, not for {task.name}.")
-    if hashlib.sha256(content).hexdigest() != card.sha256:
-        raise ModelError(f"{path.name} is damaged: its checksum is not the one in its card.")
     tensors = safetensors.torch.load(content)
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ModelError(f"{path.name} is damaged: some of its weights are not finite.")

@@ -1,0 +1,42 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from petac.learning.gate import decide
+from petac.learning.split import split_patients
+
+
+@pytest.mark.parametrize(
+    ("after", "simulated", "passed", "reason"),
+    [
+        ([0.8, 0.9], 1.02, True, "It is better"),
+        ([1.0, 0.995], 1.0, False, "not better"),
+        ([0.2, 1.2], 1.0, False, "worse on a held-out patient"),
+        ([0.5, 0.5], 1.04, False, "lost old skills"),
+        ([0.5, math.inf], 1.0, False, "not finite"),
+        ([0.5, 0.5], math.nan, False, "not finite"),
+    ],
+)
+def test_the_verdict_and_its_reason(after, simulated, passed, reason):
+    verdict = decide([1.0, 1.0], after, 1.0, simulated)
+    assert verdict.passed == passed
+    assert reason in verdict.reason
+
+
+@given(st.lists(st.lists(st.text(max_size=3), max_size=8), max_size=5))
+def test_no_patient_ever_changes_side(tmp_path_factory, rounds):
+    record, seen = tmp_path_factory.mktemp("split") / "split.json", {}
+    for patients in rounds:
+        for patient, side in split_patients(record, patients).items():
+            assert seen.setdefault(patient, side) == side
+
+
+@pytest.mark.parametrize(("patients", "held_out"), [(1, 0), (2, 1), (5, 1), (6, 2), (10, 3), (100, 25)])
+def test_a_quarter_is_held_out_whatever_the_order(tmp_path, patients, held_out):
+    names = [f"Doe^{number}" for number in range(patients)]
+    sides = split_patients(tmp_path / "a.json", names)
+    assert list(sides.values()).count("test") == held_out
+    assert sides == split_patients(tmp_path / "b.json", names[::-1])
+    assert "Doe" not in (tmp_path / "a.json").read_text()
