@@ -1,3 +1,4 @@
+# mypy: allow-untyped-defs
 """The inner loop of oblique and time-of-flight projection.
 
 All planes and time-of-flight bins of one view and bin share one line in x and y. So that line is walked once, with
@@ -9,10 +10,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.extending import intrinsic
 
 from petac.tomo.kernels import FRACTION_BITS, ONE
-from petac.tomo.lanes import load, multiply_add, store, zeros
+from petac.tomo.lanes import Vector, load, multiply_add, store, zeros
 
 Width = tuple[int, ...]
 
@@ -71,14 +73,25 @@ def _walk_slab(
             store(slab, chunk, multiply_add(lower, np.float32(1), upper))
 
 
+@intrinsic
+def _load_from(_, flat, start, width):
+    """Like `lanes.load`, but from any element on."""
+    vector = Vector(len(width))
+
+    def emit(context, builder, _, arguments):
+        first = builder.gep(context.make_array(flat)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(first, vector.llvm.as_pointer()), align=4)
+
+    return vector(flat, types.intp, width), emit
+
+
 @njit(inline="always")
-def _add_shifted(total, flat: np.ndarray, start: int, shift: np.float32, weight: np.float32, width: Width):  # type: ignore[no-untyped-def]
+def _add_shifted(total, flat: np.ndarray, start: int, shift: np.float32, weight: np.float32, width: Width):
     """total + weight x the lanes from `start + shift` on, for a shift that is not negative."""
     whole = np.int32(shift)
     share = (shift - np.float32(whole)) * weight
-    at = np.uint64(start + whole)
-    value = multiply_add(load(flat[at + np.uint64(1) :], 0, width), share, zeros(width))
-    return multiply_add(multiply_add(load(flat[at:], 0, width), weight - share, value), np.float32(1), total)
+    total = multiply_add(_load_from(flat, start + whole, width), weight - share, total)
+    return multiply_add(_load_from(flat, start + whole + 1, width), share, total)
 
 
 @njit(nogil=True, cache=True, _nrt=False, error_model="numpy")

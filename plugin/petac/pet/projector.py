@@ -19,7 +19,6 @@ from petac.tomo.threads import map_threads, shares, thread_count
 
 ALL_VIEWS = slice(None)
 _INSIDE = (slice(BORDER, -BORDER),) * 2
-_MOST_VECTORS = 4  # that the kernel keeps in registers
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,8 @@ class Projector:
 
     @cached_property
     def _width(self) -> tuple[int, ...]:
-        vectors = math.ceil(self.layout.image_planes / LANES)
-        return (0,) * LANES * math.ceil(vectors / math.ceil(vectors / _MOST_VECTORS))
+        """A power of two: LLVM makes slow code for other lengths."""
+        return (0,) * (LANES if self.layout.image_planes <= LANES else 4 * LANES)
 
     @cached_property
     def _tilts(self) -> Tilts:
