@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from petac.learning.device import autocast, default_device
+from petac.learning.muon import Muon, suits_muon
 from petac.learning.processes import Processes
 from petac.learning.schedule import Recipe
-from petac.learning.task import Example, Task
+from petac.learning.task import Example, Preset, Task
 
 Draw = Callable[[np.random.Generator, int], Sequence[Example]]
 """Gives that many training examples at random."""
@@ -42,23 +43,20 @@ class Learner:
         self._loss: nn.Module = _Loss(task, network)
         if processes.count > 1:
             self._loss = DistributedDataParallel(self._loss, find_unused_parameters=True)
-        groups = [
-            {"params": [w for w in self._weights if w.ndim > 1], "weight_decay": recipe.preset.weight_decay},
-            {"params": [w for w in self._weights if w.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._optimisers = _optimisers(self._weights, recipe.preset)
 
     def step(self, number: int, draw: Draw, learning_rate: float) -> float | None:
         """The loss, or None if the gradient was not finite, in which case nothing has changed."""
-        self._optimiser.zero_grad()
+        self.network.zero_grad()
         loss = sum(self._backward(number, part, draw) for part in range(self.recipe.batches_per_step))
         if not nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True).isfinite():
             for buffer, kept in self._buffers:
                 buffer.copy_(kept)
             return None
-        for group in self._optimiser.param_groups:
-            group["lr"] = learning_rate
-        self._optimiser.step()
+        for optimiser in self._optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate
+            optimiser.step()
         with torch.no_grad():
             # The average spans about the last tenth of the steps so far, however long the run is.
             torch._foreach_lerp_(self._averaged, self._weights, max(10 / (number + 10), 1e-3))  # type: ignore[arg-type]
@@ -88,4 +86,16 @@ class Learner:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
-        return {"network": self.network, "average": self.average, "optimiser": self._optimiser}
+        return {"network": self.network, "average": self.average, **self._optimisers}
+
+
+def _optimisers(weights: Sequence[Tensor], preset: Preset) -> dict[str, torch.optim.Optimizer]:
+    by_muon = {weight for weight in weights if preset.optimizer == "muon" and suits_muon(weight)}
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1 and w not in by_muon], "weight_decay": preset.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimisers: dict[str, torch.optim.Optimizer] = {"adam": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)}
+    if by_muon:
+        optimisers["muon"] = Muon([weight for weight in weights if weight in by_muon], preset.weight_decay)
+    return optimisers

@@ -124,8 +124,9 @@ class Run:
         except Exception as error:
             raise ModelError(f"{self.checkpoint} is damaged: delete it to train afresh.") from error
         earlier = Card(**state["card"])
-        if any(getattr(earlier, name) != getattr(self.card, name) for name in ("task", "architecture", "parent")):
-            raise InputError(f"{self.folder} holds a run of another network, or from other weights: choose another.")
+        same = all(getattr(earlier, name) == getattr(self.card, name) for name in ("task", "architecture", "parent"))
+        if not same or state.keys() - {"progress", "card"} != learner.state_dict().keys():
+            raise InputError(f"{self.folder} holds a run of another preset, or from other weights: choose another.")
         learner.load_state_dict(state)
         self.progress = Progress(**state["progress"] | {"start_ts": self.progress.start_ts})
         self.card = self.card.after(earlier)

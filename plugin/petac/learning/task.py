@@ -28,6 +28,7 @@ class Preset:
     weight_decay: float = 0.0
     schedule: Literal["cosine", "linear", "plateau"] = "cosine"
     final_learning_rate: float = 0.0
+    optimizer: Literal["adam", "muon"] = "adam"
 
 
 @dataclass(frozen=True)
