@@ -1,0 +1,141 @@
+"""From a sinogram and an attenuation map to an image, with scatter estimated on the way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from petac.errors import InputError
+from petac.pet.layout import Layout
+from petac.pet.osem import Osem, blur, field_of_view
+from petac.pet.projector import attenuation_factors
+from petac.pet.rebin import average_planes, rebin
+from petac.pet.scatter import DEFAULT_ENERGY_RESOLUTION, DEFAULT_WINDOW_KEV, single_scatter
+from petac.pet.sinogram import Sinogram
+from petac.pet.tail_fit import TailFit, fit_tails, flat_share, tails
+from petac.tomo.fbp import fbp
+from petac.tomo.geometry import Grid, centred
+
+_SCATTER_ROUNDS = 4
+_SCATTER_SUBSETS = 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Literal["osem", "fbp"] = "osem"
+    iterations: int = 3
+    subsets: int = 21
+    psf_fwhm_mm: float = 0.0
+    filter_fwhm_mm: float = 0.0
+    scatter: bool = True
+
+    def __post_init__(self) -> None:
+        if self.method not in ("osem", "fbp"):
+            raise InputError(f"unknown method {self.method!r}: choose osem or fbp")
+        if not (1 <= self.iterations <= 1000 and self.subsets >= 1):
+            raise InputError("iterations must be from 1 to 1000, and subsets at least 1")
+        if not (0 <= self.psf_fwhm_mm <= 50 and 0 <= self.filter_fwhm_mm <= 50):
+            raise InputError("the widths of the point spread function and of the filter must be from 0 to 50 mm")
+        if self.method == "fbp" and self.psf_fwhm_mm:
+            raise InputError("FBP cannot model resolution: leave out --psf, or use OSEM")
+
+
+@dataclass(frozen=True, eq=False)
+class ScatterEstimate:
+    values: np.ndarray
+    """On the sinogram's own lines, for one unit of sensitivity."""
+    fraction: float
+    """Of the counts that are not randoms."""
+    fit: TailFit
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    image: np.ndarray
+    """`[x, y, z]`, in counts a mm of path and a unit of sensitivity."""
+    survival: np.ndarray | None = None
+    scatter: ScatterEstimate | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def scatter_fraction(self) -> float | None:
+        return self.scatter and self.scatter.fraction
+
+
+def reconstruct(
+    sinogram: Sinogram,
+    grid: Grid,
+    mu_per_cm: np.ndarray | None,
+    settings: Settings = Settings(),  # noqa: B008
+    progress: Callable[[int, int], None] | None = None,
+) -> Reconstruction:
+    """With no map, there is no correction for attenuation or scatter. The grid must hold the whole patient."""
+    layout, applied = sinogram.layout, sinogram.acquisition.corrections
+    survival, scatter, warnings = None, None, []
+    if mu_per_cm is not None:
+        if "attenuation" in applied:
+            raise InputError("the header says that the sinogram is already corrected for attenuation: use no map")
+        survival = attenuation_factors(mu_per_cm, layout, grid)
+        if settings.scatter and "scatter" not in applied:
+            scatter = estimate_scatter(sinogram, grid, mu_per_cm, survival)
+            warnings = scatter.fit.warnings + _energy_warnings(layout)
+    background = scatter and scatter.values
+    if settings.method == "fbp":
+        image = _filtered_backprojection(sinogram, grid, survival, background)
+    else:
+        model = Osem(sinogram, grid, survival, settings.subsets, settings.psf_fwhm_mm)
+        image = model.run(settings.iterations, background, progress=progress)
+    return Reconstruction(blur(image, settings.filter_fwhm_mm, layout, grid), survival, scatter, warnings)
+
+
+def estimate_scatter(sinogram: Sinogram, grid: Grid, mu_per_cm: np.ndarray, survival: np.ndarray) -> ScatterEstimate:
+    """Reconstruct, simulate, fit the tails, and again. These rounds are rebinned and ignore time of flight."""
+    layout, direct = sinogram.layout, rebin(sinogram.without_tof())
+    survival = survival if layout.is_rebinned else average_planes(survival, layout)
+    model, in_tails = Osem(direct, grid, survival, _SCATTER_SUBSETS), tails(direct, survival)
+    image = scatter = None
+    for _ in range(_SCATTER_ROUNDS):
+        image = model.run(1, scatter, image)
+        simulated = single_scatter(image, mu_per_cm, direct.layout, grid)
+        fit = fit_tails(direct, simulated, in_tails)
+        scatter = simulated * fit.scale
+    assert image is not None and scatter is not None  # noqa: PT018
+    randoms = 0 if direct.randoms is None else np.broadcast_to(direct.randoms, scatter.shape).sum(dtype=np.float64)
+    net = direct.counts.sum(dtype=np.float64) - randoms
+    fraction = float((scatter * direct.sensitivity).sum(dtype=np.float64) / net) if net > 0 else 0.0
+    if layout != direct.layout:
+        scatter = single_scatter(image, mu_per_cm, layout, grid)
+        scatter *= np.interp(layout.plane_z_mm, centred(layout.image_planes, layout.image_plane_mm), fit.scale).astype(
+            np.float32
+        )
+    if layout.tof_bins > 1:
+        flat = flat_share(sinogram, scatter, in_tails)
+        even = scatter.mean(axis=2, keepdims=True) * np.float32(flat)
+        scatter *= np.float32(1 - flat)
+        scatter += even
+    return ScatterEstimate(scatter, fraction, fit)
+
+
+def _energy_warnings(layout: Layout) -> list[str]:
+    warnings = []
+    if layout.scanner.window_kev is None:
+        warnings.append(
+            "The header has no energy window: scatter assumes {:g} to {:g} keV.".format(*DEFAULT_WINDOW_KEV)
+        )
+    if layout.scanner.energy_resolution is None:
+        warnings.append(f"The header has no energy resolution: scatter assumes {DEFAULT_ENERGY_RESOLUTION:.0%}.")
+    return warnings
+
+
+def _filtered_backprojection(
+    sinogram: Sinogram, grid: Grid, survival: np.ndarray | None, scatter: np.ndarray | None
+) -> np.ndarray:
+    """Of the rebinned counts, summed over time of flight."""
+    layout = sinogram.layout
+    lines = rebin(sinogram.without_tof()).normalised()
+    if scatter is not None:
+        lines -= average_planes(scatter.sum(axis=2, keepdims=True), layout)
+    if survival is not None:
+        lines /= np.maximum(average_planes(survival, layout), 1e-6)
+    return fbp(lines[:, :, 0], grid, layout.beam) * field_of_view(layout, grid)

@@ -1,0 +1,84 @@
+"""Scale simulated scatter to the counts on lines that miss the patient, where nothing else is left."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from petac.pet.rebin import image_planes_of
+from petac.pet.sinogram import Sinogram
+
+MAX_SCALE = 3.0
+"""Multiple scatter, and activity outside the scanner, add much less than this to single scatter."""
+_LEAST_SURVIVAL = 1 / 1.1  # lets a thin couch pass
+_MARGIN_MM = 12.0
+_SMOOTHING_MM = 10.0
+_LEAST_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class TailFit:
+    scale: np.ndarray
+    """For each plane."""
+    tail_share: float
+    """Of the simulated scatter, the part that lies in the tails."""
+    warnings: list[str]
+
+
+def tails(sinogram: Sinogram, survival: np.ndarray) -> np.ndarray:
+    """The lines that stay a margin away from the outline in the map."""
+    layout = sinogram.layout
+    across, along = (2 * round(_MARGIN_MM / mm) + 1 for mm in (layout.central_bin_mm, 2 * layout.image_plane_mm))
+    return ndimage.minimum_filter(survival > _LEAST_SURVIVAL, (1, max(across, 3), 1, along))
+
+
+def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> TailFit:
+    """For a rebinned sinogram without time of flight. The scale may drift along the axis, as outside activity makes it."""
+    net = sinogram.counts if sinogram.randoms is None else sinogram.counts - sinogram.randoms
+    simulated = scatter * sinogram.sensitivity
+    measured_tails, simulated_tails, simulated_all = (
+        ndimage.gaussian_filter1d(
+            values.sum(axis=(0, 1, 2), dtype=np.float64), _SMOOTHING_MM / sinogram.layout.image_plane_mm
+        )
+        for values in (net * (in_tails & (sinogram.sensitivity > 0)), simulated * in_tails, simulated)
+    )
+    usable = simulated_tails > _LEAST_SHARE * simulated_all
+    if not usable.any():
+        warning = "No line misses the attenuation map, so there are no tails to fit: scatter is as simulated."
+        return TailFit(np.ones(len(usable), np.float32), 0.0, [warning])
+    planes = np.arange(len(usable))
+    scale = np.interp(planes, planes[usable], measured_tails[usable] / simulated_tails[usable])
+    warnings = []
+    if not usable.all():
+        warnings.append(f"{np.sum(~usable)} planes have no tails to fit scatter to, and take their neighbours' scale.")
+    if scale.max() > MAX_SCALE:
+        warnings.append(
+            f"The scatter scale, up to {scale.max():.3g}, is clamped to {MAX_SCALE:g} in {np.sum(scale > MAX_SCALE)} planes: "
+            "look for randoms that were not given, or for activity outside the attenuation map."
+        )
+    if scale.min() <= 0.05:
+        warnings.append(
+            f"The tails of {np.sum(scale <= 0.05)} planes are empty, so the scatter scale is clamped at or near 0 there: "
+            "the sinogram may be free of scatter already."
+        )
+    share = float(simulated_tails.sum() / simulated_all.sum())
+    return TailFit(np.clip(scale, 0, MAX_SCALE).astype(np.float32), share, warnings)
+
+
+def flat_share(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> float:
+    """How much of the tails is spread evenly over time of flight, and not as single scatter is.
+
+    Leftover randoms are, and so is the scatter of a simulator that does not time it. `in_tails` is rebinned.
+    """
+    layout = sinogram.layout
+    measured, simulated = np.zeros((2, layout.tof_bins))
+    for segment, planes in layout.segment_planes.items():
+        sensitivity = sinogram.sensitivity[..., planes]
+        used = in_tails[..., image_planes_of(segment, layout)] & (sensitivity > 0)
+        net = sinogram.counts[..., planes] - (0 if sinogram.randoms is None else sinogram.randoms[..., planes])
+        measured += (net * used).sum(axis=(0, 1, 3), dtype=np.float64)
+        simulated += (scatter[..., planes] * (sensitivity * used)).sum(axis=(0, 1, 3), dtype=np.float64)
+    if measured.sum() <= 0 or np.ptp(simulated) <= 0:
+        return 0.0
+    peak, measured_peak = (profile / profile.mean() - 1 for profile in (simulated, measured))
+    return float(np.clip(1 - peak @ measured_peak / (peak @ peak), 0, 1))
