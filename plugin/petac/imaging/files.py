@@ -61,9 +61,9 @@ def write_volume(volume: Volume, path: Path) -> None:
     """Keeps the values' type; a mask is stored as bytes."""
     if volume.values.dtype == bool:
         volume = volume.with_values(volume.values.view(np.uint8))
-    if not is_volume_file(path):
-        raise InputError(f"{path.name}: a volume is written as .nii, .nii.gz, .nrrd or .nhdr")
-    (write_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else write_nrrd)(volume, path)
+    if not path.name.lower().endswith((*_NIFTI_SUFFIXES, ".nrrd")):
+        raise InputError(f"{path.name}: a volume is written as .nii, .nii.gz or .nrrd")
+    (write_nrrd if path.suffix.lower() == ".nrrd" else write_nifti)(volume, path)
 
 
 def _checked(volume: Volume) -> Volume:

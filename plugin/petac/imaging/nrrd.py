@@ -51,13 +51,24 @@ def read_nrrd(path: Path) -> tuple[Volume, list[str]]:
 
 
 def write_nrrd(volume: Volume, path: Path) -> None:
-    header = {
+    """Written here because pynrrd's own gzip is several times slower, and the server sends every result this way."""
+    dtype = volume.values.dtype.newbyteorder("<")
+    fields = {
+        "type": {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name),
+        "dimension": 3,
         "space": "left-posterior-superior",
-        "space directions": volume.affine[:3, :3].T,
-        "space origin": volume.affine[:3, 3],
-        "kinds": ["domain"] * 3,
+        "sizes": nrrd.format_number_list(np.array(volume.values.shape)),
+        "space directions": nrrd.format_matrix(volume.affine[:3, :3].T),
+        "kinds": "domain domain domain",
+        "endian": "little",
+        "encoding": "gzip",
+        "space origin": nrrd.format_vector(volume.affine[:3, 3]),
     }
-    nrrd.write(str(path), volume.values, header, compression_level=1)
+    with path.open("wb") as file:
+        file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
+        with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+            for plane in volume.values.T:
+                stream.write(plane.astype(dtype, copy=False).tobytes())
 
 
 def _affine(header: dict[str, Any], directions: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from petac.imaging.dicom.frames import Frame
 from petac.imaging.dicom.pixels import rescale_of, slice_axes
@@ -20,8 +21,8 @@ _NO_CONTRAST = {"", "NO", "NONE", "N", "0"}
 def objection(series: DicomSeries) -> str | None:
     """Why the series is not an axial CT in HU, if it is not."""
     first = series.frames[0]
-    if "ImageOrientationPatient" not in first.header and "Secondary Capture" in getattr(
-        first.header.get("SOPClassUID"), "name", ""
+    if "ImageOrientationPatient" not in first.header and first.text("SOPClassUID").startswith(
+        SecondaryCaptureImageStorage
     ):
         return "is a screen capture, not a stack of slices"
     unit, image_type = first.text("RescaleType").upper(), first.text("ImageType")
@@ -34,10 +35,10 @@ def objection(series: DicomSeries) -> str | None:
 
 
 def padding_hu(frame: Frame) -> float | None:
-    stored = frame.header.get("PixelPaddingValue")
+    stored = frame.get("PixelPaddingValue")
     if isinstance(stored, bytes):
         stored = int.from_bytes(stored, "little")
-    if stored is None:
+    if not isinstance(stored, int):
         return None
     stored %= 2**16  # writers confuse the signed and the unsigned form
     if frame.number("PixelRepresentation") and stored >= 2**15:

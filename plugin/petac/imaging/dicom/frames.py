@@ -2,19 +2,26 @@
 
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pydicom
 from pydicom.datadict import dictionary_description
 from pydicom.dataset import Dataset
+from pydicom.tag import Tag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from petac.errors import InputError
 from petac.imaging.limits import MAX_AXIS, MAX_VOXELS
+
+# Real headers break DICOM's rules on lengths and characters all the time, and the complaints quote patients' data.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+
+Value = TypeVar("Value")
 
 _MAX_FILE_BYTES = 2 * MAX_VOXELS + 2**26
 _MAX_DEFLATED_BYTES = 2**29
@@ -37,26 +44,48 @@ class Frame:
     index: int
     header: Dataset
 
-    def numbers(self, keyword: str, count: int) -> np.ndarray:
-        """A numeric attribute that has to be there."""
+    def get(self, keyword: str) -> Any:
+        """An attribute's value or None. pydicom parses it only now, so this is where a damaged one shows."""
         try:
-            values = np.array(self.header.get(keyword), float).reshape(count)
-        except (TypeError, ValueError):
-            values = np.array([np.nan])
-        if not np.isfinite(values).all():
-            raise InputError(f"{self.path.name}: {dictionary_description(keyword)} is missing or not valid")
-        return values
+            return self.header.get(keyword)
+        except Exception as error:
+            raise InputError(f"{self.path.name}: {dictionary_description(keyword)} is damaged") from error
+
+    def parsed(self, keyword: str, parse: Callable[[str], Value]) -> Value:
+        """An attribute that has to be there, read from its text by a function that raises ValueError."""
+        with suppress(ValueError):
+            if text := self.text(keyword):
+                return parse(text)
+        raise InputError(f"{self.path.name}: {dictionary_description(keyword)} {Tag(keyword)} is missing or not valid")
+
+    def numbers(self, keyword: str, count: int) -> np.ndarray:
+        return self.parsed(keyword, lambda text: np.asarray_chkfinite(text.split("\\"), float).reshape(count))
+
+    def positive(self, keyword: str) -> float:
+        if (value := float(self.numbers(keyword, 1)[0])) <= 0:
+            raise InputError(f"{self.path.name}: {dictionary_description(keyword)} {Tag(keyword)} is {value:g}")
+        return value
 
     def number(self, keyword: str) -> float | None:
         """A numeric attribute that may be absent or empty."""
-        return None if self.header.get(keyword) in (None, "") else float(self.numbers(keyword, 1)[0])
+        return None if self.get(keyword) in (None, "") else float(self.numbers(keyword, 1)[0])
 
     def text(self, keyword: str) -> str:
         """An attribute as text, with backslashes between several values; empty if absent."""
-        value = self.header.get(keyword)
+        value = self.get(keyword)
         if isinstance(value, pydicom.multival.MultiValue):
             return "\\".join(map(str, value))
         return "" if value is None else str(value).strip()
+
+    def private(self, tag: int) -> str:
+        """A vendor's text attribute, which comes as bytes from a file that does not name its type; empty if absent."""
+        with blaming(self.path):
+            value = self.header[tag].value if tag in self.header else None
+        return (value.decode("latin-1") if isinstance(value, bytes) else str(value or "")).strip("\0 ")
+
+    def item(self, keyword: str) -> "Frame":
+        """The first item of a sequence, to be read as this header is."""
+        return Frame(self.path, self.index, (self.get(keyword) or [Dataset()])[0])
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -94,11 +123,18 @@ def read_file(path: Path, stop_before_pixels: bool = False) -> Dataset:
 
 
 @contextmanager
+def quiet_parser() -> Iterator[None]:
+    """Silence pydicom's warnings about the oddities that it copes with."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pydicom")
+        yield
+
+
+@contextmanager
 def blaming(path: Path) -> Iterator[None]:
     """Name the file when the parser or a decoder fails on it, which they do with errors of every type."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pydicom")
+        with quiet_parser():
             yield
     except (InputError, MemoryError):
         raise
