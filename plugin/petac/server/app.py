@@ -1,0 +1,70 @@
+"""The class that `monailabel start_server` finds in the app's main.py."""
+
+import logging
+import sys
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from monailabel.config import settings
+from monailabel.interfaces.app import MONAILabelApp
+
+from petac.server.api import create_api
+from petac.server.datastore import Datastore
+from petac.server.failures import explain, keep_patients_out_of_logs
+from petac.server.service import Service, Settings
+
+logger = logging.getLogger(__name__)
+
+SWITCH_INTERVAL_S = 0.001
+
+
+class PetacApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        # The stock ones start a process at each next sample, and keep patients' volumes in the home folder.
+        settings.MONAI_LABEL_AUTO_UPDATE_SCORING = settings.MONAI_LABEL_SESSIONS = False
+        keep_patients_out_of_logs()
+        self.service = Service(studies, Path(conf["site"]) if "site" in conf else None, Settings.model_validate(conf))
+        super().__init__(app_dir, studies, conf, **self.service.identity)
+
+    def init_datastore(self) -> Datastore:
+        return self.service.datastore
+
+    def init_infers(self) -> dict[str, Any]:
+        return self.service.infers
+
+    def init_trainers(self) -> dict[str, Any]:
+        return self.service.trainers
+
+    def init_strategies(self) -> dict[str, Any]:
+        return self.service.strategies
+
+    def info(self) -> dict[str, Any]:
+        return self.service.info()
+
+    def infer(self, request: dict[str, Any], datastore: None = None) -> dict[str, Any]:
+        """The stock method would take `image` for a path on the server."""
+        file, params = self.service.infers[request["model"]](request)
+        return {"label": file, "tag": "original", "file": file, "params": params}
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self.service.strategies[request.get("strategy") or "random"](request, self.service.datastore)
+
+    def on_init_complete(self) -> None:
+        """Put our interface in place of the stock one, which trusts everyone. No request has been accepted yet."""
+        from monailabel.app import app as stock
+
+        stock.middleware_stack = create_api(self.service)
+        # A thread that wakes waits this long for one that computes, and a request wakes some dozens of times.
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        Thread(target=self._prepare, daemon=True).start()
+        self.service.datastore.status(fresh=True)
+        logger.info("Labels, results and trained models are kept in %s", self.service.site.root)
+
+    def _prepare(self) -> None:
+        try:
+            self.service.site.sweep()
+            self.service.datastore.end_old_sessions()
+            self.service.score_ahead()
+        except Exception as error:
+            explain(error)

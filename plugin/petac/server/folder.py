@@ -1,0 +1,120 @@
+"""The cases in a studies folder, at any depth. Nothing in it is ever written to."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from petac.errors import InputError
+from petac.imaging.dicom.ct_header import objection
+from petac.imaging.dicom.series import find_series
+from petac.imaging.files import name_of
+from petac.learning.atomic import write_json
+from petac.server.case import Case, make_key
+from petac.server.errors import NotFoundError, SourceError
+from petac.server.formats import dicom_case, digest, kind_of, parts_of
+from petac.server.site import MARKER, Site, publish, read_json
+
+Found = tuple[Case, list[Path]]
+
+
+class FolderSource:
+    """`cases` is called by one thread at a time."""
+
+    def __init__(self, root: Path, site: Site) -> None:
+        self._root = root
+        self._site = site
+        self._files: dict[str, list[Path]] = {}
+        self._memory_path = site.root / "cache" / "studies.json"
+        self._memory: dict[str, Any] = {}
+        self._recalled: dict[str, Any] = {}
+
+    def cases(self) -> list[Case]:
+        if not self._root.is_dir():
+            raise SourceError("the studies folder cannot be reached")
+        if not self._memory:
+            with suppress(ValueError):
+                self._memory = read_json(self._memory_path)
+        self._recalled, found = {}, {}
+        for folder, files in self._walk():
+            for case, parts in [*self._single_files(files), *self._series(folder, files)]:
+                found.setdefault(case.key, (case, parts))  # a copy of a series is the same case
+        if self._recalled != self._memory:
+            self._memory = self._recalled
+            with suppress(OSError):  # a full disk must not hide the cases
+                write_json(self._memory_path, self._memory, durable=False)
+        self._files = {key: parts for key, (_, parts) in found.items()}
+        uses = Counter(case.id for case, _ in found.values())
+        return [case if uses[case.id] == 1 else self._with_long_id(case, parts[0]) for case, parts in found.values()]
+
+    def fetch(self, case: Case) -> Path:
+        files = self._files.get(case.key)
+        if files is None:
+            raise NotFoundError("the case's files have changed or gone: open it again")
+        if not case.is_dicom:
+            return files[0]
+        # Its folder may hold other series too, so the case gets a folder of links to its own files.
+        links = self._site.cache(case) / f"dicom-{make_key(files)}"
+        if not links.exists():
+            with self._site.staging() as staged, suppress(FileExistsError):
+                for file in files:
+                    (staged / file.name).symlink_to(file)
+                publish(staged, links)
+        return links
+
+    def _walk(self) -> Iterator[tuple[Path, list[Path]]]:
+        seen = set()
+        for name, folders, files in os.walk(self._root, followlinks=True):
+            folder = Path(name)
+            # The `labels` folder is where MONAI Label's own datastore keeps its masks.
+            if MARKER in files or folder == self._root / "labels" or (real := folder.resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(child for child in folders if not child.startswith((".", "__MACOSX")))
+            yield folder, [folder / file for file in sorted(files) if not file.startswith(".")]
+
+    def _single_files(self, files: list[Path]) -> Iterator[Found]:
+        for file in files:
+            with suppress(OSError):  # it is being moved, or is not ours to read
+                if kind := kind_of(file):
+                    relative, parts = file.relative_to(self._root), parts_of(file)
+                    key = make_key(relative.as_posix(), self._remembered("digest", parts, digest))
+                    yield Case.from_file(_printable(relative.with_name(name_of(file))), key, kind), [file]
+
+    def _series(self, folder: Path, files: list[Path]) -> Iterator[Found]:
+        name = _printable(folder.relative_to(self._root) if folder != self._root else Path(folder.name))
+        with suppress(OSError):
+            for fields, names in self._remembered("series", files, _describe_ct_series):
+                yield Case(**{**fields, "id": name}), [folder / file for file in names]
+
+    def _remembered(self, question: str, files: Sequence[Path], answer: Callable[[Sequence[Path]], Any]) -> Any:
+        """Files are read again only once they have changed."""
+        stats = [(str(file), file.stat()) for file in files if file.exists()]
+        stamp = make_key(question, [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats])
+        self._recalled[stamp] = self._memory[stamp] if stamp in self._memory else answer(files)
+        return self._recalled[stamp]
+
+    def _with_long_id(self, case: Case, file: Path) -> Case:
+        long_id = f"{case.id}/{case.series_uid}" if case.is_dicom else _printable(file.relative_to(self._root))
+        return replace(case, id=long_id)
+
+
+def _describe_ct_series(files: Sequence[Path]) -> list[Any]:
+    files = [file for file in files if file.is_file()]
+    try:
+        found = [
+            (dicom_case("", digest(series.files), series), series.files)
+            for series in find_series(files)
+            if series.modality == "CT" and not (series.is_localizer or series.is_result or objection(series))
+        ]
+    except InputError:  # listed all the same, so that opening it tells the user which file is damaged
+        found = [(replace(Case.from_file("", digest(files), "ct"), is_dicom=True), files)]
+    return [[asdict(case), [file.name for file in parts]] for case, parts in found]
+
+
+def _printable(path: Path) -> str:
+    return "".join(character if character.isprintable() else "_" for character in path.as_posix())

@@ -1,0 +1,85 @@
+"""The process behind a `JobQueue`'s job. Its last line of output is the outcome, as JSON."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+import numpy as np
+
+from petac.errors import InputError
+from petac.imaging.volume import Volume
+from petac.learning.selection import Score, features_of, write_score
+from petac.learning.store import ModelStore
+from petac.server.datastore import Datastore, open_datastore
+from petac.server.failures import explain, keep_patients_out_of_logs
+from petac.server.models import DEFAULT_MODELS, find_model
+from petac.server.results import Results
+from petac.server.selector import unscored
+
+
+def train(datastore: Datastore, model: str, multi_gpu: bool, **options: Any) -> dict[str, Any]:
+    import torch
+
+    from petac.jobs.site_training import train_at_site
+
+    cases = datastore.site_cases(find_model(model).kind)
+    processes = max(torch.cuda.device_count(), 1) if multi_gpu else 1
+    return asdict(train_at_site(model, datastore.site.root, cases, processes=processes, **options))
+
+
+def infer_all(datastore: Datastore, model: str, images: str) -> dict[str, Any]:
+    """Compute the results ahead, so that they open at once."""
+    results, done, refused = Results(datastore), 0, {}
+    for case in datastore.cases():
+        state = "labeled" if datastore.labels.latest(case) else "unlabeled"
+        if case.kind == find_model(model).kind and images in ("all", state):
+            try:
+                results.run(case, model)
+                done += 1
+            except InputError as error:
+                refused[case.id] = str(error)
+    return {"reason": f"Cases done: {done}. Refused: {len(refused)}.", "done": done, "refused": refused}
+
+
+def score(datastore: Datastore, most: int | None) -> dict[str, Any]:
+    from petac.jobs.scoring import score_case
+
+    store, done = ModelStore(datastore.site.root), 0
+    for case in unscored(datastore)[:most]:
+        task = DEFAULT_MODELS[case.kind]
+        try:
+            found = score_case(case.kind, datastore.fetch(case), store)
+        except InputError:  # it has nothing to teach, and is not tried again until the model changes
+            found = Score(task, store.card(task).version, 0.0, features_of(Volume(np.zeros((1, 1, 1)), np.eye(4))))
+        write_score(datastore.site.cache(case), found)
+        done += 1
+    return {"reason": f"Cases scored: {done}.", "done": done}
+
+
+ACTIONS: dict[str, Callable[..., dict[str, Any]]] = {"train": train, "batch": infer_all, "scoring": score}
+
+
+def _end_with_the_server() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns only when the server's end of the pipe closes
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def main(action: str, site: str, request: str) -> None:
+    keep_patients_out_of_logs()
+    os.nice(10)  # a clinician who waits for a result comes first
+    Thread(target=_end_with_the_server, daemon=True).start()
+    try:
+        outcome = ACTIONS[action](open_datastore(Path(site)), **json.loads(request))
+    except Exception as error:
+        outcome = {"failed": True, "reason": explain(error)[1]}
+    print(json.dumps(outcome, default=float), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,87 @@
+"""The models on offer, and the library calls behind them."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from petac.imaging.ct import read_ct
+from petac.imaging.volume import Volume
+from petac.jobs.output import Progress
+from petac.learning.store import ModelStore
+from petac.server.case import Kind
+from petac.server.errors import NotFoundError
+
+
+@dataclass(frozen=True)
+class Order:
+    name: str
+    source: Path
+    folder: Path
+    """Where the report goes."""
+    label: Volume | None
+    material: str | None
+    store: ModelStore
+    progress: Progress | None
+
+
+Made = tuple[dict[str, Volume], dict[str, Any]]
+"""Volumes on the case's grid by name, and what the viewer is told about them."""
+
+
+@dataclass(frozen=True)
+class Model:
+    kind: Kind
+    description: str
+    run: Callable[[Order], Made]
+    weights: tuple[str, ...]
+    """The networks that its result depends on."""
+
+
+def _correct(method: str, order: Order) -> Made:
+    from petac.jobs.mar import correct_scan, write_mar_report
+
+    scan = read_ct(order.source)
+    outcome = correct_scan(
+        scan, method=method, metal_mask=order.label, material=order.material, store=order.store, progress=order.progress
+    )
+    write_mar_report(outcome, order.folder, order.name)
+    result = outcome.result
+    metal = result.metal.with_values(result.metal.values.astype(np.uint8))
+    implants = [{**asdict(implant), "centre_mm": list(map(float, implant.centre_mm))} for implant in result.implants]
+    return (
+        {"label": metal, "ct": result.ct, "mu": result.mu, "uncertainty": result.uncertainty},
+        {"model_version": result.model, "warnings": list(outcome.warnings), "implants": implants},
+    )
+
+
+def _predict(order: Order) -> Made:
+    from petac.jobs.mumap import run_mumap
+
+    result = run_mumap(order.source, order.folder, labels=order.label, store=order.store, name=order.name)
+    return (
+        {"label": result.labels, "mu": result.mu, "uncertainty": result.uncertainty},
+        {"model_version": result.model, "warnings": list(result.warnings)},
+    )
+
+
+MODELS = {
+    "sino2mumap": Model("sinogram", "A head's mu-map from its PET sinogram alone", _predict, ("sino2mumap",)),
+    "dli_mar": Model(
+        "ct", "Metal artefact reduction by a network on the image", partial(_correct, "dli"), ("dli_mar",)
+    ),
+    "dlp_mar": Model(
+        "ct", "Metal artefact reduction by a network on projections", partial(_correct, "dlp"), ("dlp_mar", "dli_mar")
+    ),
+    "nmar": Model("ct", "Normalised metal artefact reduction, with no network", partial(_correct, "nmar"), ()),
+}
+DEFAULT_MODELS: dict[Kind, str] = {"sinogram": "sino2mumap", "ct": "dli_mar"}
+
+
+def find_model(name: str) -> Model:
+    if name not in MODELS:
+        raise NotFoundError(f"there is no model {name!r}: choose from {', '.join(MODELS)}")
+    return MODELS[name]

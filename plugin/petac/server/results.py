@@ -1,0 +1,153 @@
+"""What the models made of each case. A result is computed once for each model version and label."""
+
+import hashlib
+import json
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import nrrd
+import numpy as np
+
+from petac.errors import InputError
+from petac.imaging.files import read_volume, write_volume
+from petac.imaging.hounsfield import AIR_HU
+from petac.imaging.volume import Volume
+from petac.jobs.output import Progress
+from petac.learning.store import ModelStore
+from petac.server.case import KIND_NAMES, Case, is_key, make_key
+from petac.server.datastore import Datastore
+from petac.server.errors import NotFoundError
+from petac.server.models import DEFAULT_MODELS, Order, find_model
+from petac.server.site import DAY_S, older_than, publish, read_json
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    summary: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def model(self) -> str:
+        return self.summary["model"]
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def path(self, name: str) -> Path:
+        if name not in self.summary["volumes"]:
+            raise InputError(f"{self.model} gives {', '.join(self.summary['volumes'])}, and no {name!r}")
+        return self.folder / f"{name}.nrrd"
+
+    def volume(self, name: str) -> Volume:
+        return read_volume(self.path(name))
+
+
+class Results:
+    def __init__(self, datastore: Datastore) -> None:
+        self._datastore = datastore
+        self._site = datastore.site
+        self._code_version = version("petac")
+        self._turn = Lock()  # one run already uses every core, and several would multiply the memory
+
+    def run(
+        self,
+        case: Case,
+        model: str,
+        mask: Volume | None = None,
+        *,
+        use_submitted: bool = True,
+        material: str | None = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        """With no mask, the submitted label stands in for the model's own, if the case has one."""
+        chosen = find_model(model)
+        if chosen.kind != case.kind:
+            raise InputError(
+                f"{model} takes a {KIND_NAMES[chosen.kind]}, and this case is a {KIND_NAMES[case.kind]}: "
+                f"run {DEFAULT_MODELS[case.kind]}"
+            )
+        if mask is None and use_submitted and (label := self._datastore.labels.latest(case)):
+            mask = label.read()
+        store = _SteadyStore(self._site.root)
+        versions = [store.card(name).version for name in chosen.weights]
+        marked = mask and hashlib.sha256(np.asfortranarray(mask.values, np.uint8).T).hexdigest()
+        target = self._folder(case) / make_key(case.key, model, versions, marked, material, self._code_version)
+        if not target.exists():
+            source = self._datastore.fetch(case)
+            with self._turn, self._site.staging() as staged, suppress(FileExistsError):
+                if not target.exists():  # it may have been made while this request waited
+                    volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
+                    _write(staged, volumes, {"model": model, "result_id": target.name, **summary})
+                    publish(staged, target)
+        os.utime(target)
+        self._prune(case)
+        return self.find(case, target.name)
+
+    def find(self, case: Case, result_id: str) -> Result:
+        folder = self._folder(case) / result_id
+        if not is_key(result_id) or not (summary := read_json(folder / "summary.json")):
+            raise NotFoundError("the case has no such result: run the model again")
+        return Result(folder, summary)
+
+    def all(self, case: Case) -> list[Result]:
+        """The one that was asked for last comes first."""
+        folders = sorted(self._folder(case).glob("[0-9a-f]*"), key=lambda folder: -folder.stat().st_mtime_ns)
+        return [self.find(case, folder.name) for folder in folders]
+
+    def export(self, case: Case, result: Result, name: str, extension: str, compress: bool = True) -> Path:
+        """NRRD is on the voxels that viewers show. NIfTI is on the grid that `petac mar` writes."""
+        stored = result.path(name)
+        if extension == ".nrrd" and compress:
+            return stored
+        target = result.folder / f"{name}-export{extension}"
+        if not target.exists():
+            with self._site.staging() as staged:
+                if extension == ".nrrd":
+                    values, header = nrrd.read(str(stored))
+                    nrrd.write(str(staged / target.name), values, {**header, "encoding": "raw"})
+                else:
+                    write_volume(self._on_input_grid(case, result.volume(name), name), staged / target.name)
+                publish(staged / target.name, target)
+        return target
+
+    def _on_input_grid(self, case: Case, volume: Volume, name: str) -> Volume:
+        if case.kind != "ct":
+            return volume
+        return self._datastore.scan(case).to_output(volume.values, AIR_HU if name == "ct" else 0, name == "label")
+
+    def _folder(self, case: Case) -> Path:
+        return self._site.cache(case) / "results"
+
+    def _prune(self, case: Case) -> None:
+        """Each edit of a mask leaves a result behind. A viewer may still show it, so it goes only after a day."""
+        for folder in older_than(DAY_S, self._folder(case)):
+            with self._site.staging() as staged, suppress(FileNotFoundError):
+                shutil.move(folder, staged)
+
+
+class _SteadyStore(ModelStore):
+    """Keeps to the weights that served when the run began, even if others are promoted meanwhile."""
+
+    def __init__(self, site: Path) -> None:
+        super().__init__(site)
+        self._paths: dict[tuple[str, str | None], Path] = {}
+
+    def path(self, task_name: str, name: str | None = None) -> Path:
+        return self._paths.setdefault((task_name, name), super().path(task_name, name))
+
+
+def _write(folder: Path, volumes: dict[str, Volume], summary: dict[str, Any]) -> None:
+    for name, volume in volumes.items():
+        write_volume(volume, folder / f"{name}.nrrd")
+    (folder / "summary.json").write_text(json.dumps({**summary, "volumes": list(volumes)}, default=float))

@@ -1,0 +1,93 @@
+"""Listing, uploading and downloading cases."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import APIRouter, BackgroundTasks, UploadFile
+from fastapi.responses import FileResponse
+
+from petac.errors import InputError
+from petac.imaging.files import name_of
+from petac.server.access import Admin, Annotator, Viewer
+from petac.server.case import Case
+from petac.server.datastore import CORRECTED
+from petac.server.models import DEFAULT_MODELS
+from petac.server.options import CaseOptions
+from petac.server.routes.common import Params, Served, describe, receive
+from petac.server.routes.labels import describe_label
+from petac.server.service import Service
+
+router = APIRouter(tags=["Cases"])
+
+
+@router.get("/info/")
+def info(service: Served, _: Viewer) -> dict[str, Any]:
+    return service.info()
+
+
+@router.get("/datastore/")
+def list_cases(service: Served, _: Viewer, output: Literal["stats", "all"] = "stats") -> dict[str, Any]:
+    if output == "stats":
+        return service.datastore.status(fresh=True)
+    labels, objects = service.datastore.labels, {}
+    for case in service.datastore.cases():
+        latest = {tag: label for tag in labels.tags(case) if (label := labels.latest(case, tag))}
+        objects[case.id] = {
+            "image": {"ext": ".nrrd", "info": describe(service, case)},
+            "labels": {tag: {"ext": ".nrrd", "info": describe_label(case, label)} for tag, label in latest.items()},
+        }
+    return {"objects": objects}
+
+
+@router.put("/datastore/")
+@router.put("/datastore/image")
+def upload(
+    service: Served, _: Annotator, later: BackgroundTasks, file: UploadFile, image: str = "", params: Params = "{}"
+) -> dict[str, Any]:
+    """A CT as NIfTI, NRRD or a zip of DICOM files, or a sinogram as a zip of Interfile."""
+    options = CaseOptions.model_validate_json(params)
+    paired_ct = service.datastore.case(options.paired_ct) if options.paired_ct else None
+    with service.site.staging() as staged:
+        path = receive(file, staged)
+        if path.suffix.lower() in (".hs", ".hdr", ".s", ".nhdr"):
+            raise InputError(f"{path.name} is only half of an image: upload a sinogram as a zip, and a CT as one file")
+        case = service.datastore.add(image or name_of(path), path, options.series)
+    service.datastore.set_details(case, options.patient, paired_ct)
+    service.datastore.status(fresh=True)
+    later.add_task(service.score_ahead)
+    return {"image": case.id, **describe(service, case)}
+
+
+@router.delete("/datastore/")
+@router.delete("/datastore/image")
+def remove(service: Served, _: Admin, id: str) -> dict[str, Any]:
+    service.datastore.remove(service.datastore.case(id))
+    return service.datastore.status(fresh=True)
+
+
+@router.get("/datastore/image")
+@router.head("/datastore/image", include_in_schema=False)
+def download(service: Served, _: Viewer, image: str) -> FileResponse:
+    """The CT or the uncorrected PET as NRRD. With `@corrected` after the id, the corrected CT or the mu-map."""
+    path = shown_volume(service, service.datastore.case(image), image.endswith(CORRECTED))
+    return FileResponse(path, media_type="application/octet-stream", filename=path.name)
+
+
+@router.get("/datastore/image/info")
+def case_info(service: Served, _: Viewer, image: str) -> dict[str, Any]:
+    return describe(service, service.datastore.case(image))
+
+
+@router.put("/datastore/image/info")
+def set_case_info(service: Served, _: Annotator, image: str, info: Params = "{}") -> dict[str, Any]:
+    """Say whose case it is (`patient`), or which CT a sinogram was scanned with (`paired_ct`)."""
+    case, options = service.datastore.case(image), CaseOptions.model_validate_json(info)
+    paired_ct = service.datastore.case(options.paired_ct) if options.paired_ct else None
+    service.datastore.set_details(case, options.patient, paired_ct)
+    return describe(service, case)
+
+
+def shown_volume(service: Service, case: Case, corrected: bool) -> Path:
+    if not corrected:
+        return service.datastore.image_path(case)
+    return service.results.run(case, DEFAULT_MODELS[case.kind]).path("ct" if case.kind == "ct" else "mu")

@@ -1,0 +1,113 @@
+"""Running a model, and fetching what it made."""
+
+import json
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, UploadFile
+from fastapi.responses import FileResponse, JSONResponse, Response
+from urllib3 import encode_multipart_formdata
+
+from petac.errors import InputError
+from petac.server.access import Viewer
+from petac.server.case import Case
+from petac.server.errors import NotFoundError
+from petac.server.guard import address_of
+from petac.server.label_file import read_label
+from petac.server.models import DEFAULT_MODELS, MODELS, find_model
+from petac.server.options import InferOptions
+from petac.server.results import Result
+from petac.server.routes.common import Params, Served, receive
+from petac.server.routes.sessions import find_session
+from petac.server.service import Service
+
+logger = logging.getLogger(__name__)
+router = APIRouter(tags=["Inference"])
+
+BINARY = "application/octet-stream"
+
+
+@router.post("/infer/{model}")
+def infer(
+    service: Served,
+    _: Viewer,
+    request: Request,
+    model: str,
+    image: str = "",
+    session_id: str = "",
+    output: Literal["all", "image", "json"] = "all",
+    params: Params = "{}",
+    file: UploadFile | None = None,
+    label: UploadFile | None = None,
+) -> Response:
+    """Run a model on a case, a session or an uploaded `file`, with `label` in place of the model's own mask."""
+    find_model(model)
+    options = InferOptions.model_validate_json(params)
+    with ExitStack() as stack:
+        staged = stack.enter_context(service.site.staging())
+        case = _case(service, image, session_id, receive(file, staged / "image") if file else None)
+        mask = None
+        if label:
+            mask = read_label(receive(label, staged / "label"), service.datastore.image(case), case.kind, options.names)
+        # After Next Sample, Slicer by itself runs the first model on offer, whatever the kind of case.
+        just_opened = service.just_opened.pop((address_of(request), options.client_id, case.key))
+        if just_opened and model == next(iter(MODELS)) and options.result_dtype == "uint8":
+            model = DEFAULT_MODELS[case.kind]
+
+        def note_progress(done: int, total: int) -> None:
+            service.progress[options.progress_id] = {"stage": "running", "done": done, "total": total}
+
+        service.progress[options.progress_id] = {"stage": "waiting", "done": 0, "total": 1}
+        stack.callback(service.progress.pop, options.progress_id, None)
+        path, summary = service.infers[model].run(case, options, mask, note_progress)
+    logger.info("%s ran on case %s", summary["model_version"], case.key)
+    summary["report"] = f"/petac/report?{urlencode({'image': case.id, 'result_id': summary['result_id']})}"
+    # Clients save the file under this name, so results of different cases must not share it.
+    name = f"{options.result}-{summary['result_id'][:12]}{options.result_extension}"
+    if output == "json":
+        return JSONResponse(summary)
+    if output == "image":
+        return FileResponse(path, media_type=BINARY, filename=name, headers={"x-model": summary["model_version"]})
+    body, media_type = encode_multipart_formdata(
+        {"params": json.dumps(summary), "image": (name, Path(path).read_bytes(), BINARY)}
+    )
+    return Response(body, media_type=media_type)
+
+
+@router.get("/petac/progress")
+async def progress(service: Served, _: Viewer, id: str) -> dict[str, Any]:
+    """Of the inference whose params had this `progress_id`."""
+    if (state := service.progress.get(id)) is None:
+        raise NotFoundError("no such inference is under way")
+    return state
+
+
+@router.get("/petac/result")
+def result(service: Served, _: Viewer, image: str, name: str, result_id: str = "", model: str = "") -> FileResponse:
+    path = _result(service, image, result_id, model).path(name)
+    return FileResponse(path, media_type=BINARY, filename=path.name)
+
+
+@router.get("/petac/report")
+def report(service: Served, _: Viewer, image: str, result_id: str = "", model: str = "") -> FileResponse:
+    return FileResponse(_result(service, image, result_id, model).report)
+
+
+def _case(service: Service, image: str, session_id: str, file: Path | None) -> Case:
+    if session_id:
+        return find_session(service, session_id)
+    if file:
+        return service.datastore.lend(file)
+    if not image:
+        raise InputError("name a case with image=, or send a file")
+    return service.datastore.case(image)
+
+
+def _result(service: Service, image: str, result_id: str, model: str) -> Result:
+    case = service.datastore.case(image)
+    if result_id:
+        return service.results.find(case, result_id)
+    return service.results.run(case, model or DEFAULT_MODELS[case.kind])
