@@ -1,0 +1,67 @@
+// The label that the user edits: one byte a voxel, in the order of the displayed slices, rows and columns.
+import { ohif } from './ohif.js';
+import { SOURCE } from './viewports.js';
+
+const ID = 'petac';
+const TYPE = 'Labelmap';
+
+export const CLASSES = {
+  metal: { title: 'Metal', colour: [255, 70, 70] },
+  soft_tissue: { title: 'Soft tissue', colour: [70, 190, 120] },
+  bone: { title: 'Bone', colour: [255, 214, 90] },
+};
+
+export class Mask {
+  #slices;
+  #writing = false;
+
+  /** `classes` lists `{name, value}`. A segment's index is its stored value, so nothing is renumbered. */
+  static async create(displaySet, classes, onEdit) {
+    const service = ohif.segmentationService;
+    const segments = Object.fromEntries(classes.map(({ name, value }) => [value, { label: CLASSES[name].title }]));
+    await service.createLabelmapForDisplaySet(displaySet, { segmentationId: ID, label: 'Label', segments });
+    await service.addSegmentationRepresentation(SOURCE, { segmentationId: ID, type: TYPE });
+    for (const { name, value } of classes) service.setSegmentColor(SOURCE, ID, value, [...CLASSES[name].colour, 255]);
+    service.setStyle({ type: TYPE }, { fillAlpha: 0.25, outlineWidth: 2 });
+    return new Mask(onEdit);
+  }
+
+  constructor(onEdit) {
+    const { cache } = ohif.cornerstone;
+    const service = ohif.segmentationService;
+    const { imageIds } = service.getSegmentation(ID).representationData[TYPE];
+    // A full cache drops any image that lacks this key, and a label's slice cannot be fetched again.
+    for (const imageId of imageIds) cache._imageCache.get(imageId).sharedCacheKey = ID;
+    this.#slices = imageIds.map(imageId => cache.getImage(imageId).voxelManager.getScalarData());
+    service.subscribe(service.EVENTS.SEGMENTATION_DATA_MODIFIED, () => this.#writing || onEdit());
+  }
+
+  /** The voxels as they are now. A Blob is a copy, so later strokes do not change it. */
+  read() {
+    return new Blob(this.#slices);
+  }
+
+  write(voxels) {
+    const size = this.#slices[0].length;
+    if (voxels.length !== size * this.#slices.length) throw new Error('The label does not fit the displayed image.');
+    this.#slices.forEach((slice, index) => slice.set(voxels.subarray(index * size, (index + 1) * size)));
+    this.#writing = true;
+    ohif.cornerstoneTools.segmentation.triggerSegmentationEvents.triggerSegmentationDataModified(ID);
+    this.#writing = false;
+  }
+
+  /** The slice with the most labelled voxels, or the middle one if there are none. */
+  fullestSlice() {
+    const counts = this.#slices.map(slice => slice.reduce((count, value) => count + (value > 0), 0));
+    const most = Math.max(...counts);
+    return most ? counts.indexOf(most) : counts.length >> 1;
+  }
+
+  paintWith(value) {
+    ohif.segmentationService.setActiveSegment(ID, value);
+  }
+
+  setVisible(value, visible) {
+    ohif.segmentationService.setSegmentVisibility(SOURCE, ID, value, visible, TYPE);
+  }
+}

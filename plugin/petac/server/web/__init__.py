@@ -1,0 +1,1 @@
+"""OHIF, the DICOMweb that feeds it, and the PACS."""
