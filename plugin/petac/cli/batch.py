@@ -1,44 +1,75 @@
 """Run one job on many inputs: a folder for each, a progress bar, and one line for each that fails."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from petac.errors import InputError, ModelError
-from petac.jobs.output import Progress, result_folder
+from petac.jobs.output import result_folder
+from petac.jobs.summary import Row, check_summary_replaceable, write_summary
 
-Job = Callable[[Path, Path, Progress], Sequence[str] | None]
+Job = partial[Sequence[str] | None]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, with a summary.")]
 
 
-def run_batch(inputs: Sequence[Path], out: Path, job: Job) -> None:
+def run_batch(inputs: Sequence[Path], out: Path, job: Job, scheduler: str | None = None) -> None:
     """Call `job(input, folder, progress)` for each input and print the warnings it returns. Exit 2 if any failed."""
+    planned = list(_plan(inputs, out))
+    cases = {row.source: row.target for row in planned if row.error is None}
+    refused = [row for row in planned if row.error is not None]
+    if scheduler is None:
+        rows = _tell(chain(refused, _run_here(job, cases)))
+    else:
+        from petac.jobs.cohort import run_cohort
+
+        check_summary_replaceable(out / "summary.csv")
+        rows = _tell(chain(refused, run_cohort(job, cases, scheduler)))
+        write_summary(out / "summary.csv", rows)
+    if any(row.error is not None for row in rows):
+        raise typer.Exit(2)
+
+
+def _plan(inputs: Sequence[Path], out: Path) -> Iterator[Row]:
     from petac.imaging.files import name_of
 
     names = [name_of(source) for source in inputs]
     uses = Counter(name.casefold() for name in names)  # some file systems ignore case
-    failed = False
+    holders = {folder for source in map(Path.resolve, inputs) for folder in (source, *source.parents)}
     for source, name in zip(inputs, names, strict=True):
-        target = out / name
+        target, error = out / name, None
+        if uses[name.casefold()] > 1:
+            error = f"another input is also named {name}, and they would share a result folder"
+        elif target.resolve() in holders:
+            error = f"the result folder {target} holds an input; choose another --out"
+        yield Row(source, target, error)
+
+
+def _run_here(job: Job, cases: Mapping[Path, Path]) -> Iterator[Row]:
+    for source, target in cases.items():
         try:
-            if uses[name.casefold()] > 1:
-                raise InputError(f"another input is also named {name}, and they would share a result folder")
-            if any(other.resolve().is_relative_to(target.resolve()) for other in inputs):
-                raise InputError(f"the result folder {target} holds an input; choose another --out")
             if not source.exists():
                 raise InputError("there is no such file or folder")
-            warnings = _run_with_bar(job, source, target)
+            yield Row(source, target, warnings=_run_with_bar(job, source, target))
         except (InputError, ModelError, OSError, MemoryError) as error:
-            cause = "there is not enough memory" if isinstance(error, MemoryError) else str(error)
-            _say(f"error: {source}: {cause.removeprefix(f'{source.name}: ')}", err=True)
-            failed = True
-            continue
-        for warning in warnings:
-            _say(f"warning: {name}: {warning}", err=True)
-        _say(str(target))
-    if failed:
-        raise typer.Exit(2)
+            yield Row(source, target, "there is not enough memory" if isinstance(error, MemoryError) else str(error))
+
+
+def _tell(rows: Iterable[Row]) -> list[Row]:
+    told = []
+    for row in rows:
+        for warning in row.warnings:
+            _say(f"warning: {row.target.name}: {warning}", err=True)
+        if row.error is None:
+            _say(str(row.target))
+        else:
+            _say(f"error: {row.source}: {row.error.removeprefix(f'{row.source.name}: ')}", err=True)
+        told.append(row)
+    return told
 
 
 def _run_with_bar(job: Job, source: Path, target: Path) -> Sequence[str]:

@@ -24,10 +24,18 @@ def train(
     learning_rate: Annotated[float | None, Option(min=0)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     start_from: Annotated[str | None, Option("--from", help="A .safetensors file or a packaged model.")] = None,
+    site: Annotated[Path | None, Option(help="Learn from this site's cases, as a viewer's Train does.")] = None,
     simulate_only: Annotated[bool, Option("--simulate-only", help="Fill the cache and stop.")] = False,
 ) -> None:
-    """Train a network on simulated scans. Run the same command again to resume."""
+    """Train a network on simulated scans, or on a site's cases. Run the same command again to resume."""
     trainable(name)
+    if steps and minutes:
+        raise InputError("Give the budget in steps or in minutes, not both.")
+    if site is not None:
+        if any((out, anatomy, cache, batch_size, learning_rate, start_from, simulate_only, preset != "default")):
+            raise InputError("--site takes only --steps, --minutes and --seed.")
+        _train_at_site(name, site, steps, minutes, seed)
+        return
     cache = cache or (out / "cache" if out else None)
     if cache is None or (out is None and not simulate_only):
         raise InputError("Give a folder for the result with --out.")
@@ -69,3 +77,11 @@ def train(
             job.fill_cache(training, simulated)
         elif card := job.train(training, out, simulated, trained):
             echo(f"{card.version} is in {out}, after {card.steps} steps and {card.cpu_minutes} CPU minutes.")
+
+
+def _train_at_site(name: str, site: Path, steps: int | None, minutes: float | None, seed: int) -> None:
+    from petac.jobs.site_training import DEFAULT_MINUTES, train_at_site
+    from petac.server.datastore import open_datastore
+
+    cases = open_datastore(site).site_cases("ct" if trainable(name).simulator == "ct" else "sinogram")
+    echo(train_at_site(name, site, cases, minutes=minutes or DEFAULT_MINUTES, steps=steps, seed=seed).reason)

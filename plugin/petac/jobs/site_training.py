@@ -26,6 +26,7 @@ from petac.learning.store import ModelStore
 from petac.learning.task import Example, SiteCase, Split, Task
 from petac.learning.weights import read_model
 
+DEFAULT_MINUTES = 10.0
 _SITE_SHARE = 0.5
 """The rest of each batch is simulated, so that old skills are kept."""
 _FIXED_SCANS = 16
@@ -48,7 +49,7 @@ def train_at_site(
     site: Path,
     cases: Sequence[SiteCase],
     *,
-    minutes: float = 10.0,
+    minutes: float = DEFAULT_MINUTES,
     steps: int | None = None,
     seed: int = 0,
     processes: int = 1,

@@ -106,8 +106,6 @@ def train(
 def _recipe(task: Task, training: Training) -> Recipe:
     if training.preset not in task.presets:
         raise InputError(f"{task.name} has no preset {training.preset!r}: choose from {', '.join(task.presets)}.")
-    if training.steps is not None and training.minutes is not None:
-        raise InputError("Give the budget in steps or in minutes, not both.")
     changes = {name: getattr(training, name) for name in ("steps", "batch_size", "learning_rate")}
     preset = replace(task.presets[training.preset], **{name: v for name, v in changes.items() if v is not None})
     return Recipe(preset, training.seed, training.minutes, training.batches_per_step)

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from petac.cli.main import app
+
+
+def test_help_lists_every_command_without_importing_numpy():
+    run = subprocess.run([sys.executable, "-X", "importtime", "-m", "petac", "--help"], capture_output=True, text=True)
+    commands = [line.split()[0] for line in run.stdout.partition("Commands:")[2].splitlines() if line[2:3].strip()]
+    assert {"train", "models", "evaluate"} <= set(commands)
+    assert " numpy" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("train other --out out", "no trainable model named 'other'"),
+        ("train dli_mar", "--out"),
+        ("train dli_mar --out out --steps 1 --minutes 1", "not both"),
+        ("train dli_mar --site . --out out", "--site takes only"),
+        ("train dli_mar --site .", "not a site folder"),
+        ("models list --site .", "not a site folder"),
+        ("models compare dli_mar absent.safetensors", "missing or damaged"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(words, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, words.split())
+    assert result.exit_code == 2
+    assert [cause in line for line in result.output.splitlines()] == [True]
+    assert list(tmp_path.iterdir()) == []
