@@ -42,13 +42,15 @@ class Model:
 
 
 def _correct(method: str, order: Order) -> Made:
-    from petac.jobs.mar import correct_scan, write_mar_report
+    from petac.jobs.mar import correct_scan
+    from petac.jobs.mar_report import mar_report
+    from petac.report.page import write_report
 
     scan = read_ct(order.source)
     outcome = correct_scan(
         scan, method=method, metal_mask=order.label, material=order.material, store=order.store, progress=order.progress
     )
-    write_mar_report(outcome, order.folder, order.name)
+    write_report(mar_report(outcome, order.name), order.folder)
     result = outcome.result
     metal = result.metal.with_values(result.metal.values.astype(np.uint8))
     implants = [{**asdict(implant), "centre_mm": list(map(float, implant.centre_mm))} for implant in result.implants]
@@ -61,7 +63,9 @@ def _correct(method: str, order: Order) -> Made:
 def _predict(order: Order) -> Made:
     from petac.jobs.mumap import run_mumap
 
-    result = run_mumap(order.source, order.folder, labels=order.label, store=order.store, name=order.name)
+    result = run_mumap(
+        order.source, order.folder, order.progress, labels=order.label, store=order.store, name=order.name
+    )
     return (
         {"label": result.labels, "mu": result.mu, "uncertainty": result.uncertainty},
         {"model_version": result.model, "warnings": list(result.warnings)},

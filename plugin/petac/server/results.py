@@ -25,6 +25,7 @@ from petac.server.datastore import Datastore
 from petac.server.errors import NotFoundError
 from petac.server.models import DEFAULT_MODELS, Order, find_model
 from petac.server.site import DAY_S, older_than, publish, read_json
+from petac.tomo.threads import map_threads
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Results:
             with self._turn, self._site.staging() as staged, suppress(FileExistsError):
                 if not target.exists():  # it may have been made while this request waited
                     volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
-                    _write(staged, volumes, {"model": model, "result_id": target.name, **summary})
+                    summary |= {"model": model, "result_id": target.name, "label_given": mask is not None}
+                    _write(staged, volumes, summary)
                     publish(staged, target)
         os.utime(target)
         self._prune(case)
@@ -148,6 +150,5 @@ class _SteadyStore(ModelStore):
 
 
 def _write(folder: Path, volumes: dict[str, Volume], summary: dict[str, Any]) -> None:
-    for name, volume in volumes.items():
-        write_volume(volume, folder / f"{name}.nrrd")
+    list(map_threads(lambda name: write_volume(volumes[name], folder / f"{name}.nrrd"), list(volumes)))
     (folder / "summary.json").write_text(json.dumps({**summary, "volumes": list(volumes)}, default=float))

@@ -15,6 +15,7 @@ from petac.server.job import ACTIONS
 from petac.server.job_queue import JobQueue
 from petac.server.logins import Logins
 from petac.server.models import MODELS
+from petac.server.progress import ProgressBoard
 from petac.server.results import Results
 from petac.server.selector import STRATEGIES, Selector, unscored
 from petac.server.site import open_site
@@ -47,8 +48,7 @@ class Service:
         self.infers = {name: Infer(name, self.datastore, self.results) for name in MODELS}
         self.trainers = {name: Train(name, self.datastore, self.queues["train"]) for name in TRAINABLE}
         self.strategies = {name: NextSample(name, self.selector) for name in STRATEGIES}
-        self.progress: dict[str | None, dict[str, Any]] = {}
-        """Of each inference that is under way, by the id that its client gave."""
+        self.progress = ProgressBoard()
         self.just_opened: Tickets[bool] = Tickets(120)
         """By address, client and case: next samples on which no model has run yet."""
         self.identity: dict[str, Any] = {

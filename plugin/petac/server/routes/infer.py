@@ -2,7 +2,6 @@
 
 import json
 import logging
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -46,8 +45,7 @@ def infer(
     """Run a model on a case, a session or an uploaded `file`, with `label` in place of the model's own mask."""
     find_model(model)
     options = InferOptions.model_validate_json(params)
-    with ExitStack() as stack:
-        staged = stack.enter_context(service.site.staging())
+    with service.site.staging() as staged, service.progress.track(options.progress_id) as note_progress:
         case = _case(service, image, session_id, receive(file, staged / "image") if file else None)
         mask = None
         if label:
@@ -56,12 +54,6 @@ def infer(
         just_opened = service.just_opened.pop((address_of(request), options.client_id, case.key))
         if just_opened and model == next(iter(MODELS)) and options.result_dtype == "uint8":
             model = DEFAULT_MODELS[case.kind]
-
-        def note_progress(done: int, total: int) -> None:
-            service.progress[options.progress_id] = {"stage": "running", "done": done, "total": total}
-
-        service.progress[options.progress_id] = {"stage": "waiting", "done": 0, "total": 1}
-        stack.callback(service.progress.pop, options.progress_id, None)
         path, summary = service.infers[model].run(case, options, mask, note_progress)
     logger.info("%s ran on case %s", summary["model_version"], case.key)
     summary["report"] = f"/petac/report?{urlencode({'image': case.id, 'result_id': summary['result_id']})}"

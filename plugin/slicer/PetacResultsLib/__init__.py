@@ -1,0 +1,1 @@
+"""The part of the petac Results module that needs no Qt."""

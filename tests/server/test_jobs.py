@@ -1,0 +1,50 @@
+from petac.learning.progress import Progress, training_folder, training_lock
+from petac.server import job
+from tests.server.phantoms import metal_mask
+
+
+def test_the_trainer_that_runs_is_the_first_that_slicer_reads(api, service):
+    root = service.site.root
+    Progress("finished", fraction=1.0, reason="Promoted.").write(training_folder(root, "sino2mumap"))
+    Progress("training", start_ts=1.0, fraction=0.42).write(training_folder(root, "dlp_mar"))
+    with training_lock(root, "dlp_mar"):
+        stats = api.get("/info/").json()["train_stats"]
+    assert list(stats) == ["dlp_mar", "sino2mumap", "dli_mar"]
+    assert (stats["dlp_mar"]["epoch"], stats["dlp_mar"]["total_epochs"]) == (42, 100)
+    assert stats["sino2mumap"]["reason"] == "Promoted."
+    assert api.get("/info/").json()["train_stats"]["dlp_mar"]["state"] == "stopped"
+
+
+def test_stop_ends_the_job_that_runs_and_those_that_wait(api):
+    started = api.post("/train/", json={"dli_mar": {"minutes": 3}}).json()
+    assert {name: entry["result"]["request"]["minutes"] for name, entry in started.items()} == {
+        "sino2mumap": 10,
+        "dli_mar": 3,
+        "dlp_mar": 10,
+    }
+    assert api.post("/train/dlp_mar").json()["id"] == started["dlp_mar"]["result"]["id"]
+    assert api.get("/train/?check_if_running=true").json()["status"] == "RUNNING"
+    assert api.get("/info/").json()["train_stats"]["dlp_mar"]["state"] == "waiting"
+
+    assert api.delete("/train/").json()["status"] == "STOPPED"
+    assert api.get("/train/?check_if_running=true").status_code == 404
+    assert [entry["status"] for entry in api.get("/train/?all=true").json()] == ["STOPPED"] * 3
+
+
+def test_a_job_that_fails_says_why(api, studies, tmp_path):
+    studies.rename(tmp_path / "unmounted")
+    ended = api.post("/batch/infer/nmar?run_sync=true").json()
+    assert (ended["status"], ended["details"]) == ("ERROR", ["the studies folder cannot be reached"])
+
+
+def test_unknown_trainers_and_bad_budgets_are_refused(api):
+    assert api.post("/train/nmar").status_code == 404
+    assert api.post("/train/dli_mar", json={"minutes": -1}).status_code == 422
+
+
+def test_batch_inference_goes_on_past_a_bad_case(api, service, studies):
+    (studies / "broken.nii.gz").write_bytes(b"junk")
+    api.submit("two", metal_mask(1))
+    outcome = job.infer_all(service.datastore, "nmar", "unlabeled")
+    assert (outcome["done"], list(outcome["refused"])) == (1, ["broken"])
+    assert [len(service.results.all(service.datastore.case(name))) for name in ("one", "two")] == [1, 0]
