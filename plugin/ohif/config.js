@@ -12,7 +12,7 @@ export function configure({ services }) {
     extensions: [extension],
     modes: [mode],
     showStudyList: true,
-    showPatientInfo: 'visible',
+    showPatientInfo: 'disabled', // each viewport names its patient instead
     showLoadingIndicator: false, // it would cover the panel, which says why a case does not open
     investigationalUseDialog: { option: 'never' }, // the panel says so for good
     activateViewportBeforeInteraction: false,

@@ -2,7 +2,7 @@
 import { ohif } from './ohif.js';
 import { Panel } from './panel/panel.js';
 import { Upload } from './panel/upload.js';
-import { protocol } from './viewports.js';
+import { captions, protocol } from './viewports.js';
 
 export const extension = {
   id: 'petac',
@@ -14,6 +14,7 @@ export const extension = {
       commandsManager,
     });
     ohif.customizationService.setGlobalCustomization('dicomUploadComponent', { component: Upload });
+    ohif.customizationService.setGlobalCustomization('cornerstoneOverlayTopLeft', { items: captions });
     // Two quick dabs of the brush must not rearrange the viewports.
     ohif.customizationService.setGlobalCustomization('cornerstoneViewportClickCommands', {});
   },

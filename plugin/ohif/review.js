@@ -121,7 +121,10 @@ class Review {
   nextCase() {
     return this.#act('Finding the next case', async () => {
       sessionStorage.petacClient ??= randomId();
-      const { study } = await callJson('POST', '/viewer/next', { client: sessionStorage.petacClient, after: this.study });
+      const { study } = await callJson('POST', '/viewer/next', {
+        client: sessionStorage.petacClient,
+        after: this.study,
+      });
       // A new page, so that nothing of this patient stays in OHIF's caches.
       if (study) location.assign(`/ohif/review?StudyInstanceUIDs=${study}`);
       else this.#set({ notice: 'No other case is waiting for a label.' });

@@ -23,6 +23,17 @@ export const protocol = {
   ],
 };
 
+/** The lines in each viewport's corner, from the header of the series that it shows. */
+export const captions = [
+  ({ PatientName }) => PatientName.Alphabetic?.replaceAll('^', ' '),
+  ({ PatientName, PatientID }) => (PatientID === PatientName.Alphabetic ? null : PatientID),
+  ({ StudyDate }, { formatDate }) => (StudyDate ? formatDate(StudyDate) : null),
+  ({ SeriesDescription }) => SeriesDescription,
+].map(caption => ({
+  customizationType: 'ohif.overlayItem',
+  contentF: ({ referenceInstance, formatters }) => referenceInstance && caption(referenceInstance, formatters),
+}));
+
 export function viewport(viewportId) {
   return ohif.cornerstoneViewportService.getCornerstoneViewport(viewportId);
 }

@@ -39,7 +39,11 @@ function ModelSection({ review, state }) {
       Row,
       null,
       h(Action, { disabled, onClick: () => review.run(model) }, 'Run'),
-      h(Action, { disabled: disabled || !state.hasLabel, onClick: () => review.runWithLabel(model) }, 'Run with this label')
+      h(
+        Action,
+        { disabled: disabled || !state.hasLabel, onClick: () => review.runWithLabel(model) },
+        'Run with this label'
+      )
     )
   );
 }

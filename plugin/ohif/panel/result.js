@@ -22,14 +22,19 @@ export function ResultSection({ review, state }) {
         step: 0.05,
         onChange: opacity => review.setOpacity(opacity),
       }),
-    outdated && h(Note, { tone: 'warning' }, 'This result was made with another label. Run with this label to update it.'),
+    outdated &&
+      h(Note, { tone: 'warning' }, 'This result was made with another label. Run with this label to update it.'),
     ...result.warnings.map(warning => h(Note, { tone: 'warning' }, warning)),
     h(
       Row,
       null,
       h(Action, { variant: 'outline', asChild: true }, report),
       state.case.pacs &&
-        h(Action, { variant: 'outline', disabled: disabled || outdated, onClick: () => review.sendToPacs() }, 'Send to PACS')
+        h(
+          Action,
+          { variant: 'outline', disabled: disabled || outdated, onClick: () => review.sendToPacs() },
+          'Send to PACS'
+        )
     )
   );
 }

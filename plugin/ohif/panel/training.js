@@ -17,9 +17,9 @@ function Training() {
   const [unreachable, setUnreachable] = React.useState(null);
 
   const refresh = () =>
-    callJson('GET', '/info/').then(
-      answer => {
-        setInfo(answer);
+    Promise.all([callJson('GET', '/info/'), callJson('GET', '/train/').catch(() => null)]).then(
+      ([answer, job]) => {
+        setInfo({ ...answer, job });
         setUnreachable(null);
       },
       failure => setUnreachable(failure.message)
@@ -34,6 +34,10 @@ function Training() {
   const stats = info.train_stats[model];
   const budget = minutes ?? info.trainers[model].config.minutes;
   const underWay = UNDER_WAY[stats.state];
+  // A job that ends before it has begun to train leaves nothing in the statistics.
+  const ended = info.job?.request.model === model && info.job.status !== 'RUNNING';
+  const outcome = ended ? info.job.details.at(-1) : stats.reason;
+  const failed = ended ? info.job.status === 'ERROR' : stats.state === 'failed';
 
   function ask(method, path, body) {
     setError(null);
@@ -60,7 +64,7 @@ function Training() {
       h(Action, { disabled: !underWay, variant: 'outline', onClick: () => ask('DELETE', '/train/') }, 'Stop')
     ),
     underWay && h(Progress, { label: underWay, share: stats.state === 'training' ? stats.fraction : null }),
-    !underWay && stats.reason && h(Note, { tone: stats.state === 'failed' ? 'error' : 'good' }, stats.reason),
+    !underWay && outcome && h(Note, { tone: failed ? 'error' : 'good' }, outcome),
     problem
   );
 }

@@ -28,7 +28,11 @@ export function Upload({ onComplete }) {
   return h(
     'div',
     { className: 'flex flex-col gap-4 p-4 text-white', style: { width: 480 } },
-    h('p', null, 'A sinogram is a zip of its Interfile header and data. A CT is a NIfTI or NRRD file, or a zip of DICOM files.'),
+    h(
+      'p',
+      null,
+      'A sinogram is a zip of its Interfile header and data. A CT is a NIfTI or NRRD file, or a zip of DICOM files.'
+    ),
     h('input', {
       type: 'file',
       multiple: true,

@@ -20,7 +20,12 @@ export function Action({ children, ...props }) {
   return h(ui.Button, { className: 'flex-1', ...props }, children);
 }
 
-const TONES = { quiet: 'text-muted-foreground', warning: 'text-yellow-500', error: 'text-red-500', good: 'text-highlight' };
+const TONES = {
+  quiet: 'text-muted-foreground',
+  warning: 'text-yellow-500',
+  error: 'text-red-500',
+  good: 'text-highlight',
+};
 
 export function Note({ tone = 'quiet', children, ...props }) {
   return h('p', { className: `text-sm ${TONES[tone]}`, style: { overflowWrap: 'anywhere' }, ...props }, children);

@@ -108,7 +108,7 @@ class PacsSource:
                 yield client
         except InputError:
             raise
-        except (requests.RequestException, ValueError, KeyError, InvalidDicomError) as error:
+        except (requests.RequestException, ValueError, KeyError, TypeError, InvalidDicomError) as error:
             raise SourceError(_describe(error)) from error
 
 

@@ -80,7 +80,7 @@ def run_model(
 ) -> dict[str, Any]:
     """With the label in the body, or else with the model's own."""
     label = labelmap.unpack(packed, service.datastore.image(case), case.kind) if packed else None
-    with service.tracking(progress_id) as progress:
+    with service.progress.track(progress_id) as progress:
         return _describe_result(case, service.results.run(case, model, label, use_submitted=False, progress=progress))
 
 

@@ -31,7 +31,7 @@ def segmentation_of(label: np.ndarray, names: Sequence[str], source: Stack, edit
     """`label` lies on the source's slices, and its value n is the nth name. The same label gets the same UIDs."""
     planes = np.ascontiguousarray(label.T, np.uint8)
     header = source.frames[0].header
-    series_uid = make_uid(header.SeriesInstanceUID, "label", hashlib.sha256(planes).hexdigest(), *names)
+    series_uid = make_uid(header.SeriesInstanceUID, "label", hashlib.sha256(planes.data).hexdigest(), *names)
     stand_ins = {f"2.25.{number}": frame for number, frame in enumerate(source.frames, 1)}
     thickness_mm = source.frames[0].number("SliceThickness") or round(float(source.volume.spacing_mm[2]), 4)
     segmentation = Segmentation(
@@ -49,8 +49,9 @@ def segmentation_of(label: np.ndarray, names: Sequence[str], source: Stack, edit
         software_versions=version("petac"),
         device_serial_number="0",
         content_label="PETAC",
-        specific_character_set=header.get("SpecificCharacterSet"),
     )
+    if header.get("SpecificCharacterSet"):
+        segmentation.SpecificCharacterSet = header.SpecificCharacterSet
     segmentation.copy_patient_and_study_information(header)
     _refer_to_frames(segmentation, stand_ins)
     return segmentation
@@ -63,8 +64,7 @@ def _describe(number: int, name: str, edited: bool) -> SegmentDescription:
 
 def _stand_in(uid: str, frame: Frame, thickness_mm: float) -> Dataset:
     """A slice as highdicom wants it: a file of its own, with attributes that hospitals' files often lack."""
-    image = Dataset()
-    image.update({keyword: frame.header.get(keyword) for keyword in GEOMETRY} | dict.fromkeys(IDENTITY))
+    image = dataset(**{keyword: frame.header.get(keyword) for keyword in GEOMETRY}, **dict.fromkeys(IDENTITY))
     image.SOPInstanceUID, image.SliceThickness, image.PatientSex = uid, thickness_mm, None
     image.StudyInstanceUID, image.SeriesInstanceUID = frame.header.StudyInstanceUID, frame.header.SeriesInstanceUID
     image.FrameOfReferenceUID = frame.header.get("FrameOfReferenceUID") or make_uid(image.SeriesInstanceUID)
