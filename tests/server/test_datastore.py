@@ -110,6 +110,14 @@ def test_a_replaced_file_does_not_inherit_the_label_even_with_the_same_size_and_
     assert api.stored("three").status_code == 200
 
 
+def test_a_label_drawn_on_an_image_that_was_replaced_meanwhile_is_refused(api, studies):
+    api.get("/datastore/image?image=one")
+    saved(ct(5), studies / "one.nii.gz")
+    assert api.submit("one", metal_mask()).status_code == 409
+    api.get("/datastore/image?image=one")
+    assert api.submit("one", metal_mask(5)).status_code == 200
+
+
 def test_a_sinogram_with_new_counts_under_the_same_header_is_a_new_case(service, studies):
     write_sinogram(small_sinogram(1), studies / "head.hs")
     before = service.datastore.case("head")
@@ -198,7 +206,7 @@ def test_a_label_is_still_saved_while_the_source_is_down(api, studies, tmp_path)
     studies.rename(tmp_path / "unmounted")
 
     assert api.submit("one", metal_mask()).status_code == 200
-    assert refusal(api.post("/activelearning/random")) == (502, "the studies folder cannot be reached")
+    assert refusal(api.get("/datastore/?output=all")) == (502, "the studies folder cannot be reached")
     assert api.get("/info/").json()["datastore"] == {
         "total": 2,
         "completed": 1,

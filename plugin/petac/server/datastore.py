@@ -41,8 +41,9 @@ class Datastore:
         self._listing: Refreshed[list[Case]] = Refreshed(self.source.cases, [])
         self._counts = Refreshed(self._count, {"total": 0, "completed": 0})
 
-    def cases(self) -> list[Case]:
-        listed = self._listing.get()
+    def cases(self, *, fresh: bool = False) -> list[Case]:
+        """Unless `fresh`, the list of a large folder or a slow PACS may be half a minute old."""
+        listed = self._listing.get(force=fresh)
         if self._listing.error:
             raise self._listing.error
         return self._with_uploads(listed)
@@ -53,7 +54,8 @@ class Datastore:
         if case := self._uploads.find(name) or self.session(name):
             return case
         case = _pick(name, self._listing.get(patience_s=1.0))
-        case = case or _pick(name, self._with_uploads(self._listing.get(force=True)))
+        if case is None or (isinstance(self.source, FolderSource) and self.source.has_changed(case)):
+            case = _pick(name, self._with_uploads(self._listing.get(force=True)))
         if case is None and name.endswith(CORRECTED):
             return self.case(name.removesuffix(CORRECTED))
         if case is None:

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,17 @@ from petac.imaging.dicom.series import find_series
 from petac.imaging.files import name_of
 from petac.learning.atomic import write_json
 from petac.server.case import Case, make_key
-from petac.server.errors import NotFoundError, SourceError
+from petac.server.errors import ConflictError, SourceError
 from petac.server.formats import dicom_case, digest, kind_of, parts_of
 from petac.server.site import MARKER, Site, publish, read_json
 
-Found = tuple[Case, list[Path]]
+
+@dataclass(frozen=True)
+class Found:
+    case: Case
+    files: list[Path]
+    """Its own file comes first."""
+    stamp: str
 
 
 class FolderSource:
@@ -27,7 +33,7 @@ class FolderSource:
     def __init__(self, root: Path, site: Site) -> None:
         self._root = root
         self._site = site
-        self._files: dict[str, list[Path]] = {}
+        self._found: dict[str, Found] = {}
         self._memory_path = site.root / "cache" / "studies.json"
         self._memory: dict[str, Any] = {}
         self._recalled: dict[str, Any] = {}
@@ -38,22 +44,28 @@ class FolderSource:
         if not self._memory:
             with suppress(ValueError):
                 self._memory = read_json(self._memory_path)
-        self._recalled, found = {}, {}
+        self._recalled = {}
+        found: dict[str, Found] = {}
         for folder, files in self._walk():
-            for case, parts in [*self._single_files(files), *self._series(folder, files)]:
-                found.setdefault(case.key, (case, parts))  # a copy of a series is the same case
+            for one in [*self._single_files(files), *self._series(folder, files)]:
+                found.setdefault(one.case.key, one)  # a copy of a series is the same case
         if self._recalled != self._memory:
             self._memory = self._recalled
             with suppress(OSError):  # a full disk must not hide the cases
                 write_json(self._memory_path, self._memory, durable=False)
-        self._files = {key: parts for key, (_, parts) in found.items()}
-        uses = Counter(case.id for case, _ in found.values())
-        return [case if uses[case.id] == 1 else self._with_long_id(case, parts[0]) for case, parts in found.values()]
+        self._found = found
+        uses = Counter(one.case.id for one in found.values())
+        return [one.case if uses[one.case.id] == 1 else self._with_long_id(one) for one in found.values()]
+
+    def has_changed(self, case: Case) -> bool:
+        """Since it was listed, which in a large folder may be half a minute ago."""
+        found = self._found.get(case.key)
+        return found is None or found.stamp != _stamp(found.files)
 
     def fetch(self, case: Case) -> Path:
-        files = self._files.get(case.key)
-        if files is None:
-            raise NotFoundError("the case's files have changed or gone: open it again")
+        if self.has_changed(case):
+            raise ConflictError("the case's files have changed or gone: open it again")
+        files = self._found[case.key].files
         if not case.is_dicom:
             return files[0]
         # Its folder may hold other series too, so the case gets a folder of links to its own files.
@@ -80,27 +92,36 @@ class FolderSource:
     def _single_files(self, files: list[Path]) -> Iterator[Found]:
         for file in files:
             with suppress(OSError):  # it is being moved, or is not ours to read
-                if kind := kind_of(file):
-                    relative, parts = file.relative_to(self._root), parts_of(file)
-                    key = make_key(relative.as_posix(), self._remembered("digest", parts, digest))
-                    yield Case.from_file(_printable(relative.with_name(name_of(file))), key, kind), [file]
+                if (kind := kind_of(file)) and (parts := parts_of(file)):
+                    relative = file.relative_to(self._root)
+                    stamp, name = _stamp(parts), _printable(relative.with_name(name_of(file)))
+                    key = make_key(relative.as_posix(), self._remembered(f"digest {stamp}", digest, parts))
+                    yield Found(Case.from_file(name, key, kind), parts, stamp)
 
     def _series(self, folder: Path, files: list[Path]) -> Iterator[Found]:
         name = _printable(folder.relative_to(self._root) if folder != self._root else Path(folder.name))
         with suppress(OSError):
-            for fields, names in self._remembered("series", files, _describe_ct_series):
-                yield Case(**{**fields, "id": name}), [folder / file for file in names]
+            for fields, names, stamp in self._remembered(f"series {_stamp(files)}", _describe_ct_series, files):
+                yield Found(Case(**{**fields, "id": name}), [folder / file for file in names], stamp)
 
-    def _remembered(self, question: str, files: Sequence[Path], answer: Callable[[Sequence[Path]], Any]) -> Any:
+    def _remembered(self, question: str, answer: Callable[[Sequence[Path]], Any], files: Sequence[Path]) -> Any:
         """Files are read again only once they have changed."""
-        stats = [(str(file), file.stat()) for file in files if file.exists()]
-        stamp = make_key(question, [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats])
-        self._recalled[stamp] = self._memory[stamp] if stamp in self._memory else answer(files)
-        return self._recalled[stamp]
+        self._recalled[question] = self._memory[question] if question in self._memory else answer(files)
+        return self._recalled[question]
 
-    def _with_long_id(self, case: Case, file: Path) -> Case:
-        long_id = f"{case.id}/{case.series_uid}" if case.is_dicom else _printable(file.relative_to(self._root))
-        return replace(case, id=long_id)
+    def _with_long_id(self, found: Found) -> Case:
+        case, relative = found.case, found.files[0].relative_to(self._root)
+        return replace(case, id=f"{case.id}/{case.series_uid}" if case.is_dicom else _printable(relative))
+
+
+def _stamp(files: Sequence[Path]) -> str:
+    """It changes whenever a file does, even if a copy kept the file's size and time."""
+    stats = []
+    for file in files:
+        with suppress(FileNotFoundError):
+            stat = file.stat()
+            stats.append((str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return make_key(stats)
 
 
 def _describe_ct_series(files: Sequence[Path]) -> list[Any]:
@@ -113,7 +134,7 @@ def _describe_ct_series(files: Sequence[Path]) -> list[Any]:
         ]
     except InputError:  # listed all the same, so that opening it tells the user which file is damaged
         found = [(replace(Case.from_file("", digest(files), "ct"), is_dicom=True), files)]
-    return [[asdict(case), [file.name for file in parts]] for case, parts in found]
+    return [[asdict(case), [file.name for file in parts], _stamp(parts)] for case, parts in found]
 
 
 def _printable(path: Path) -> str:

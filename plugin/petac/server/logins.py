@@ -12,8 +12,8 @@ from fastapi import HTTPException
 
 from petac.server import keycloak
 from petac.server.accounts import Accounts, Role, User
+from petac.server.notes import Notes
 from petac.server.site import Site, publish
-from petac.server.tickets import Tickets
 
 COOKIE = "petac_session"
 SESSION_S = 12 * 3600
@@ -28,7 +28,7 @@ class Logins:
         self._accounts = Accounts(site)
         self._lock = Lock()
         self._failures: TTLCache[str, int] = TTLCache(100_000, LOCKOUT_S)
-        self.downloads: Tickets[User] = Tickets(DOWNLOAD_WINDOW_S)
+        self.downloads: Notes[User] = Notes(DOWNLOAD_WINDOW_S)
         """By address and case. Slicer downloads the sample that it has just been given without sending its token."""
 
     def are_required(self) -> bool:

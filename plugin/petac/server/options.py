@@ -8,7 +8,7 @@ _PATH_KEYS = ("image", "image_path", "label", "file", "session", "result_file_pa
 
 
 class Options(BaseModel):
-    client_id: str | None = Field(None, max_length=256)
+    client_id: str | None = Field(default=None, max_length=256)
 
     @model_validator(mode="before")
     @classmethod
@@ -38,12 +38,12 @@ class InferOptions(LabelOptions):
     result_compress: bool = True
     result_dtype: str | None = None
     use_submitted_label: bool = True
-    material: str | None = Field(None, max_length=64)
-    progress_id: str | None = Field(None, max_length=256)
+    material: str | None = Field(default=None, max_length=64)
+    progress_id: str | None = Field(default=None, max_length=256)
 
 
 class CaseOptions(Options):
-    patient: str | None = Field(None, max_length=256)
+    patient: str | None = Field(default=None, max_length=256)
     paired_ct: str | None = None
     series: str | None = None
 
@@ -55,7 +55,7 @@ class SampleOptions(Options):
 
 
 class TrainOptions(Options):
-    minutes: float = Field(10.0, gt=0, le=7 * 24 * 60)
-    steps: int | None = Field(None, ge=0, le=10**8)
-    seed: int = Field(0, ge=0, lt=2**32)
+    minutes: float = Field(default=10.0, gt=0, le=7 * 24 * 60)
+    steps: int | None = Field(default=None, ge=0, le=10**8)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     multi_gpu: bool = False

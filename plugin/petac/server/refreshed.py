@@ -26,6 +26,8 @@ class Refreshed(Generic[T]):
 
     def get(self, patience_s: float | None = None, *, force: bool = False) -> T:
         """The value, or the previous one if a reading has been under way for longer than `patience_s`."""
+        if force and self._reader:  # a reading that is under way may have missed the latest change
+            self._reader.join(patience_s)
         with self._lock:
             if self._reader is None or (not self._reader.is_alive() and (force or time.monotonic() >= self._expires)):
                 self._started, self._reader = time.monotonic(), Thread(target=self._refresh, daemon=True)

@@ -82,7 +82,7 @@ class Results:
             mask = label.read()
         store = _SteadyStore(self._site.root)
         versions = [store.card(name).version for name in chosen.weights]
-        marked = mask and hashlib.sha256(np.asfortranarray(mask.values, np.uint8).T).hexdigest()
+        marked = mask and hashlib.sha256(np.asfortranarray(mask.values, np.uint8).T.data).hexdigest()
         target = self._folder(case) / make_key(case.key, model, versions, marked, material, self._code_version)
         if not target.exists():
             source = self._datastore.fetch(case)

@@ -15,12 +15,12 @@ from petac.server.job import ACTIONS
 from petac.server.job_queue import JobQueue
 from petac.server.logins import Logins
 from petac.server.models import MODELS
+from petac.server.notes import Notes
 from petac.server.progress import ProgressBoard
 from petac.server.results import Results
 from petac.server.selector import STRATEGIES, Selector, unscored
-from petac.server.site import open_site
+from petac.server.site import DAY_S, open_site
 from petac.server.tasks import Infer, NextSample, Train
-from petac.server.tickets import Tickets
 
 RUNNING_STATES = ("preparing", "training", "judging")
 
@@ -30,8 +30,8 @@ class Settings(BaseModel):
 
     hosts: str = ""
     """More names that other machines may call the server by, with commas between them."""
-    max_upload_mb: int = Field(16 * 1024, gt=0)
-    score_ahead: int = Field(24, ge=0)
+    max_upload_mb: int = Field(default=16 * 1024, gt=0)
+    score_ahead: int = Field(default=24, ge=0)
     """How many cases are scored in the background each time that a new score is needed."""
 
 
@@ -49,8 +49,10 @@ class Service:
         self.trainers = {name: Train(name, self.datastore, self.queues["train"]) for name in TRAINABLE}
         self.strategies = {name: NextSample(name, self.selector) for name in STRATEGIES}
         self.progress = ProgressBoard()
-        self.just_opened: Tickets[bool] = Tickets(120)
+        self.just_opened: Notes[bool] = Notes(120)
         """By address, client and case: next samples on which no model has run yet."""
+        self.shown: Notes[str] = Notes(7 * DAY_S)
+        """By address and id: the key of the image that was last sent or received under that id."""
         self.identity: dict[str, Any] = {
             "name": "petac",
             "description": "PET attenuation maps from a CT with metal, or from the sinogram alone. For research only.",

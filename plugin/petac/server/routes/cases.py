@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from fastapi import APIRouter, BackgroundTasks, UploadFile
+from fastapi import APIRouter, BackgroundTasks, Request, UploadFile
 from fastapi.responses import FileResponse
 
 from petac.errors import InputError
@@ -11,6 +11,7 @@ from petac.imaging.files import name_of
 from petac.server.access import Admin, Annotator, Viewer
 from petac.server.case import Case
 from petac.server.datastore import CORRECTED
+from petac.server.guard import address_of
 from petac.server.models import DEFAULT_MODELS
 from petac.server.options import CaseOptions
 from petac.server.routes.common import Params, Served, describe, receive
@@ -30,7 +31,7 @@ def list_cases(service: Served, _: Viewer, output: Literal["stats", "all"] = "st
     if output == "stats":
         return service.datastore.status(fresh=True)
     labels, objects = service.datastore.labels, {}
-    for case in service.datastore.cases():
+    for case in service.datastore.cases(fresh=True):
         latest = {tag: label for tag in labels.tags(case) if (label := labels.latest(case, tag))}
         objects[case.id] = {
             "image": {"ext": ".nrrd", "info": describe(service, case)},
@@ -42,7 +43,13 @@ def list_cases(service: Served, _: Viewer, output: Literal["stats", "all"] = "st
 @router.put("/datastore/")
 @router.put("/datastore/image")
 def upload(
-    service: Served, _: Annotator, later: BackgroundTasks, file: UploadFile, image: str = "", params: Params = "{}"
+    service: Served,
+    _: Annotator,
+    request: Request,
+    later: BackgroundTasks,
+    file: UploadFile,
+    image: str = "",
+    params: Params = "{}",
 ) -> dict[str, Any]:
     """A CT as NIfTI, NRRD or a zip of DICOM files, or a sinogram as a zip of Interfile."""
     options = CaseOptions.model_validate_json(params)
@@ -54,6 +61,7 @@ def upload(
         case = service.datastore.add(image or name_of(path), path, options.series)
     service.datastore.set_details(case, options.patient, paired_ct)
     service.datastore.status(fresh=True)
+    service.shown.put((address_of(request), case.id), case.key)
     later.add_task(service.score_ahead)
     return {"image": case.id, **describe(service, case)}
 
@@ -67,9 +75,11 @@ def remove(service: Served, _: Admin, id: str) -> dict[str, Any]:
 
 @router.get("/datastore/image")
 @router.head("/datastore/image", include_in_schema=False)
-def download(service: Served, _: Viewer, image: str) -> FileResponse:
+def download(service: Served, _: Viewer, request: Request, image: str) -> FileResponse:
     """The CT or the uncorrected PET as NRRD. With `@corrected` after the id, the corrected CT or the mu-map."""
-    path = shown_volume(service, service.datastore.case(image), image.endswith(CORRECTED))
+    case = service.datastore.case(image)
+    path = shown_volume(service, case, image.endswith(CORRECTED))
+    service.shown.put((address_of(request), case.id), case.key)
     return FileResponse(path, media_type="application/octet-stream", filename=path.name)
 
 

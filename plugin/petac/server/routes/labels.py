@@ -3,14 +3,14 @@
 import logging
 from typing import Any
 
-from fastapi import APIRouter, UploadFile
+from fastapi import APIRouter, Request, UploadFile
 from fastapi.responses import FileResponse
 
 from petac.errors import InputError
 from petac.server.access import Admin, Annotator, Viewer
 from petac.server.case import Case
-from petac.server.errors import NotFoundError
-from petac.server.guard import LOCAL_USER
+from petac.server.errors import ConflictError, NotFoundError
+from petac.server.guard import LOCAL_USER, address_of
 from petac.server.label_file import read_label
 from petac.server.labels import FINAL, Label
 from petac.server.options import LabelOptions
@@ -24,12 +24,20 @@ router = APIRouter(tags=["Labels"])
 
 @router.put("/datastore/label")
 def submit(
-    service: Served, user: Annotator, image: str, label: UploadFile, tag: str = FINAL, params: Params = "{}"
+    service: Served,
+    user: Annotator,
+    request: Request,
+    image: str,
+    label: UploadFile,
+    tag: str = FINAL,
+    params: Params = "{}",
 ) -> dict[str, Any]:
     """The answer comes only once the label is safely on disk."""
     case, options = service.datastore.case(image), LabelOptions.model_validate_json(params)
     if service.datastore.session(case.id):
         raise InputError("a session is deleted after a day: upload the image, and submit the label to that case")
+    if service.shown.get((address_of(request), case.id)) not in (None, case.key):
+        raise ConflictError("the image was replaced after you opened it, so this label is not for it: open it again")
     with service.site.staging() as staged:
         checked = read_label(receive(label, staged), service.datastore.image(case), case.kind, options.names)
     # With no login, the name set in the viewer is all there is to go by.

@@ -40,6 +40,7 @@ def next_sample(
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
     shown_id = case.id + CORRECTED * corrected
     service.logins.downloads.put((address, shown_id), user)
+    service.shown.put((address, case.id), case.key)
     service.just_opened.put((address, options.client_id, case.key), True)
     # Slicer keeps its downloads by name, and would show another patient's file if two cases shared one.
     return {

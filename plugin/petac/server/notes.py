@@ -9,17 +9,21 @@ from cachetools import TTLCache
 T = TypeVar("T")
 
 
-class Tickets(Generic[T]):
-    """Each can be taken once, and lapses if it is not."""
+class Notes(Generic[T]):
+    """Each lapses after a time. Any thread may use them."""
 
     def __init__(self, lifetime_s: float) -> None:
-        self._tickets: TTLCache[Hashable, T] = TTLCache(10_000, lifetime_s)
+        self._notes: TTLCache[Hashable, T] = TTLCache(10_000, lifetime_s)
         self._lock = Lock()
 
     def put(self, key: Hashable, value: T) -> None:
         with self._lock:
-            self._tickets[key] = value
+            self._notes[key] = value
+
+    def get(self, key: Hashable) -> T | None:
+        with self._lock:
+            return self._notes.get(key)
 
     def pop(self, key: Hashable) -> T | None:
         with self._lock:
-            return self._tickets.pop(key, None)
+            return self._notes.pop(key, None)
