@@ -52,14 +52,14 @@ def check_hounsfield(hu: np.ndarray) -> list[str]:
         raise InputError("the image is empty: it holds only padding")
     low, high = float(sample.min()), float(sample.max())
     air_share = np.mean((sample < _DENSEST_AIR_HU) & (sample > -1100))
-    if air_share > 0.01 and air_share > np.mean(sample <= -1100):
-        return []
-    if low == high:
+    if low == high and hu.min() == hu.max():
         raise InputError(f"the image is empty: every value is {low:g}")
+    if air_share > 0.01 and air_share > np.mean(sample <= -1100) / 4:
+        return []
     span = f"the values ({low:g} to {high:g}) are not Hounsfield units"
-    if low > -30 and np.mean(np.abs(sample - 1024) < 130) > 0.5 * np.mean(sample > 300) > 0:
+    if np.mean(np.abs(sample - 1024) < 130) > 0.5 * np.mean(sample > 300) > 0.01:
         raise InputError(f"{span}: they look offset by 1024, with air at 0 where -1000 is needed")
-    if low > -30 or np.mean(np.abs(sample) < 250) < 0.2 or np.mean(sample == 0) > 0.2:
+    if low > -20 or np.mean(np.abs(sample) < 250) < 0.2 or np.mean(sample == 0) > 0.2:
         raise InputError(f"{span}, in which air is -1000 and water 0: this may be a PET, an MR image or a mask")
     if np.mean(sample == low) > 0.05:
         raise InputError(f"{span}: they were clipped to a display window")

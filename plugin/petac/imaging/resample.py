@@ -63,16 +63,16 @@ def _average(
 
 
 def _average_oblique(volume: Volume, shape: Sequence[int], affine: np.ndarray, fill: float) -> np.ndarray:
-    """The mean of eight trilinear samples a voxel, from a copy made coarse enough for them to miss nothing."""
+    """The mean of 27 trilinear samples a voxel, from a copy made coarse enough for them to miss nothing."""
     steps = np.maximum(np.linalg.norm(affine[:3, :3], axis=0) / volume.spacing_mm / 1.5, 1)
     coarsen = np.diag([*steps, 1])
     coarsen[:3, 3] = (steps - 1) / 2
     coarse = _average(volume.values, np.ceil(volume.values.shape / steps).astype(int), steps, coarsen[:3, 3], fill)
     to_coarse = np.linalg.inv(volume.affine @ coarsen) @ affine
     result = np.zeros(tuple(shape), np.float32, order="F")
-    for corner in np.ndindex(2, 2, 2):
-        start = (to_coarse @ [*(np.array(corner) / 2 - 0.25), 1])[:3]
+    for step in np.ndindex(3, 3, 3):
+        start = (to_coarse @ [*(np.array(step) - 1) / 3, 1])[:3]
         result += ndimage.affine_transform(
             coarse, to_coarse[:3, :3], start, tuple(shape), order=1, mode="grid-constant", cval=fill
         )
-    return result / 8
+    return result / 27

@@ -13,7 +13,9 @@ _MIN_AXIAL_COSINE = 0.8  # gantries tilt by up to 30 degrees
 _NOT_HU_IMAGE_TYPES = re.compile(
     r"PERFUSION|RCB[FV]|\bMTT\b|\bTTP\b|EFF_ATOMIC_NUM|ELECTRON_DENSITY|MAT_(SPECIFIC|FRAC)"
 )
-_VENDOR_MAR = re.compile(r"(?<![A-Z])(I-?MAR|O-?MAR|SEMAR|SMART ?MAR|MARS?)(?![A-Z])", re.IGNORECASE)
+_VENDOR_MAR = re.compile(
+    r"(?<![A-Z])(?<!NO[ _-])(?<!NON[ _-])(?<!WITHOUT )(I-?MAR|O-?MAR|SEMAR|SMART ?MAR|MARS?)(?![A-Z])", re.IGNORECASE
+)
 _PROCESSING_FIELDS = ("ImageType", "SeriesDescription", "ConvolutionKernel", "ImageComments", "DerivationDescription")
 _NO_CONTRAST = {"", "NO", "NONE", "N", "0"}
 

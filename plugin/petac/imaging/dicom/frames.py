@@ -25,6 +25,8 @@ Value = TypeVar("Value")
 
 _MAX_FILE_BYTES = 2 * MAX_VOXELS + 2**26
 _MAX_DEFLATED_BYTES = 2**29
+_SUFFIXES = (".dcm", ".ima")
+_FIRST_TAGS_WITHOUT_PREAMBLE = tuple(bytes([group, 0, element, 0]) for group in (2, 8) for element in (0, 1, 5, 8, 22))
 _FUNCTIONAL_GROUPS = (
     "PixelMeasuresSequence",
     "PlanePositionSequence",
@@ -92,10 +94,8 @@ def read_frames(path: Path) -> list[Frame]:
     """The headers of a file's slices; none for a file that is not a DICOM image."""
     with path.open("rb") as file:
         start = file.read(1024)
-    if start[128:132] != b"DICM" and not start.startswith(
-        (b"\x08\x00\x00\x00", b"\x08\x00\x05\x00", b"\x08\x00\x08\x00")
-    ):
-        if path.suffix.lower() in (".dcm", ".ima"):
+    if start[128:132] != b"DICM" and not start.startswith(_FIRST_TAGS_WITHOUT_PREAMBLE):
+        if _is_named_like_a_slice(path) and (path.suffix.lower() in _SUFFIXES or len(start) < 132):
             raise InputError(f"{path.name}: the file is {'truncated or not DICOM' if start else 'empty'}")
         return []
     with blaming(path):
@@ -104,7 +104,7 @@ def read_frames(path: Path) -> list[Frame]:
         header = read_file(path, stop_before_pixels=True)
         if "Rows" not in header or "SeriesInstanceUID" not in header:
             kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
-            if kind is None or len(header) == 0 or "Image Storage" in kind.name:
+            if not kind or len(header) == 0 or "Image Storage" in kind.name:
                 raise InputError(f"{path.name}: the file is truncated: its header is incomplete")
             return []
         if "PerFrameFunctionalGroupsSequence" not in header:
@@ -140,6 +140,11 @@ def blaming(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{path.name}: the file is truncated or damaged ({str(error)[:120]!r})") from error
+
+
+def _is_named_like_a_slice(path: Path) -> bool:
+    """Exports also hold viewers, notes and marker files, but slices end in .dcm or in a number."""
+    return path.suffix.lower() in _SUFFIXES or path.name[-1].isdigit()
 
 
 def _check_deflated_size(path: Path) -> None:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 import numpy as np
+from pydicom.dataset import Dataset
+from pydicom.pixel_data_handlers.util import get_expected_length
 
 from petac.errors import InputError
 from petac.imaging.dicom.frames import Frame, blaming, read_file
@@ -55,8 +57,8 @@ def slice_axes(frame: Frame) -> np.ndarray:
 
 def rescale_of(frame: Frame) -> tuple[float, float]:
     """Slope and intercept."""
-    slope = frame.number("RescaleSlope")
-    return 1.0 if slope is None else slope, frame.number("RescaleIntercept") or 0.0
+    slope = frame.positive("RescaleSlope") if frame.text("RescaleSlope") else 1.0
+    return slope, frame.number("RescaleIntercept") or 0.0
 
 
 def _check_alike(series: DicomSeries) -> None:
@@ -68,6 +70,8 @@ def _check_alike(series: DicomSeries) -> None:
     for frame in series.frames:
         if frame.text("PatientID") != first.text("PatientID"):
             raise InputError(f"{first.path.name} and {frame.path.name} of one series are of different patients")
+        if first.text("RescaleIntercept"):
+            frame.numbers("RescaleIntercept", 1)
         if (frame.number("SamplesPerPixel") or 1) != 1:
             raise InputError(f"{frame.path.name}: the image is in colour")
 
@@ -92,14 +96,25 @@ def _read_values(frames: list[Frame], shape: tuple[int, int, int]) -> np.ndarray
     return values
 
 
+def _check_pixel_bytes(dataset: Dataset, name: str) -> None:
+    pixels = dataset.get("PixelData") or dataset.get("FloatPixelData")
+    if not pixels:
+        raise InputError(f"{name}: the file is truncated: its pixels are missing")
+    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+        expected = get_expected_length(dataset)
+        if len(pixels) < expected:
+            raise InputError(f"{name}: the file is truncated: it holds {len(pixels)} of {expected} bytes of pixels")
+        if len(pixels) >= expected * (1 + 1 / dataset.Rows):
+            raise InputError(f"{name}: its pixels do not match the size that its header declares")
+
+
 def _stored_values(frame: Frame, count: int) -> np.ndarray:
     """[frame, row, column] of the frame's file, without whatever lies in the bits above Bits Stored."""
     if (declared := frame.number("NumberOfFrames") or 1) != count:
         raise InputError(f"{frame.path.name}: the file has {declared:.0f} frames, and a position for {count}")
     with blaming(frame.path):
         dataset = read_file(frame.path)
-        if not any(keyword in dataset for keyword in ("PixelData", "FloatPixelData")):
-            raise InputError(f"{frame.path.name}: the file is truncated: its pixels are missing")
+        _check_pixel_bytes(dataset, frame.path.name)
         stored = dataset.pixel_array.reshape(count, dataset.Rows, dataset.Columns)
         if stored.dtype.kind != "f" and (spare_bits := dataset.BitsAllocated - dataset.BitsStored):
             return stored << spare_bits >> spare_bits
