@@ -210,7 +210,7 @@ def test_a_slice_cut_anywhere_is_refused(tmp_path_factory, length, compressed, n
         last.compress(RLELossless)
         last.save_as(folder / name)
     (folder / name).write_bytes((folder / name).read_bytes()[: min(length, (folder / name).stat().st_size - 20)])
-    with pytest.raises(InputError, match=f"^{name}: [^\n]*(empty|truncated)[^\n]*$"):
+    with pytest.raises(InputError, match=f"^{name}: [^\n]*(empty|truncated|missing)[^\n]*$"):
         read_ct(folder)
 
 

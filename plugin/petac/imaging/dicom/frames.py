@@ -102,7 +102,7 @@ def read_frames(path: Path) -> list[Frame]:
         if DeflatedExplicitVRLittleEndian.encode() in start:
             _check_deflated_size(path)
         header = read_file(path, stop_before_pixels=True)
-        if "Rows" not in header or "SeriesInstanceUID" not in header:
+        if not all(header.get(keyword) for keyword in ("SeriesInstanceUID", "BitsAllocated")):
             kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
             if not kind or len(header) == 0 or "Image Storage" in kind.name:
                 raise InputError(f"{path.name}: the file is truncated: its header is incomplete")
