@@ -1,0 +1,60 @@
+"""Running the networks on one slice."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from petac.ct.networks import as_batch
+from petac.learning.device import inference
+
+Inputs = Mapping[str, np.ndarray]
+
+_CONTEXT_PIXELS = 64
+_FLIPS = ((), (2, 3), (2,), (3,))
+
+
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """`networks.Findings` for one slice."""
+
+    hu: np.ndarray
+    log_error_hu: np.ndarray
+    metal_logit: np.ndarray
+    contrast_logit: np.ndarray
+    log_metal_mu: np.ndarray
+
+
+def look_at_bright_parts(network: nn.Module, inputs: Inputs) -> Seen:
+    """Only around the bright pixels, which is enough to tell what they are. Elsewhere it finds nothing."""
+    size, where = len(inputs["ct"]), np.argwhere(inputs["bright"])
+    first = np.maximum(where.min(0) - _CONTEXT_PIXELS, 0) // 16 * 16
+    end = np.minimum(-(-(where.max(0) + _CONTEXT_PIXELS) // 16) * 16, size)
+
+    def window(side: int) -> tuple[slice, ...]:
+        return tuple(map(slice, first * side // size, end * side // size))
+
+    cropped = {name: array[window(len(array))] if array.ndim else array for name, array in inputs.items()}
+    whole = np.full((5, size, size), -20, np.float32)
+    whole[(slice(None), *window(size))] = _mean_of_flips(network, cropped, _FLIPS[:1])
+    return Seen(*whole)
+
+
+def look_closely(network: nn.Module, inputs: Inputs) -> Seen:
+    """The mean over the slice's four mirror images, which is more accurate than any one."""
+    return Seen(*_mean_of_flips(network, inputs, _FLIPS))
+
+
+def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
+    with inference(network):
+        return network(as_batch([inputs], network))[0, 0].cpu().numpy()
+
+
+def _mean_of_flips(network: nn.Module, inputs: Inputs, flips: tuple[tuple[int, ...], ...]) -> np.ndarray:
+    batch = as_batch([inputs], network)
+    with inference(network):
+        flipped = ({name: values.flip(axes) for name, values in batch.items()} for axes in flips)
+        runs = [torch.cat(network(copy), 1).flip(axes) for copy, axes in zip(flipped, flips, strict=True)]
+    return torch.cat(runs).mean(0).cpu().numpy()

@@ -1,0 +1,62 @@
+"""What the metal networks are trained to reduce."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from petac.ct.attenuation import CT_CEILING_HU
+from petac.ct.examples import CONTRAST, METAL, PADDING
+from petac.ct.networks import Batch, Findings
+
+_UNIT_HU = 100.0
+
+
+def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
+    """The paper's squared error or, by default, three errors: of each pixel, of each slice, and of the blurred image.
+
+    PET sees only the last, and a bias of a few HU along a whole line is what harms it.
+    """
+    weight = tissue_weight(batch)
+    error = _error(hu, batch)
+    mean_square = (weight * error**2).mean((1, 2, 3))
+    if squared:
+        return mean_square.mean()
+    blurred = functional.avg_pool2d(weight * error, 8)
+    return (
+        (weight * _soft_abs(error)).mean() + 0.7 * (mean_square + 1e-4).sqrt().mean() + 0.7 * _soft_abs(blurred).mean()
+    )
+
+
+def findings_loss(findings: Findings, batch: Batch) -> Tensor:
+    """The masks, the metal's mu, and the network's guess of its own error."""
+    metal, contrast = (batch["kind"] == METAL).float(), (batch["kind"] == CONTRAST).float()
+    # Each slice counts the same, whether it holds a seed or a hip.
+    area = 60 + (torch.maximum(batch["bright"], metal) + contrast).sum((1, 2, 3), keepdim=True)
+    entropy = functional.binary_cross_entropy_with_logits
+    masks = entropy(findings.metal_logit, metal, reduction="none")
+    masks = masks + 0.3 * entropy(findings.contrast_logit, contrast, reduction="none") * batch["known"]
+    mu_known = (batch["metal_mu"] > 0).float()
+    mu = _soft_abs(findings.log_metal_mu - batch["metal_mu"].clamp(min=0.1).log()) * mu_known
+    mu = mu / (10 + mu_known.sum((1, 2, 3), keepdim=True))
+    error_hu = _UNIT_HU * _error(findings.hu.detach(), batch).abs() + 1
+    laplace = error_hu * torch.exp(-findings.log_error_hu.clamp(min=-1)) + findings.log_error_hu - error_hu.log()
+    return (0.2 * masks / area + 0.2 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
+
+
+def tissue_weight(batch: Batch) -> Tensor:
+    """Metal and contrast are put back afterwards, so what lies there matters only where a mask turns out too small."""
+    covered = ((batch["kind"] == METAL) | (batch["kind"] == CONTRAST) & (batch["bright"] > 0)).float()
+    return (
+        (1 - 0.97 * covered)
+        * (1 - 0.5 * functional.max_pool2d(covered, 3, 1, 1))
+        * (batch["kind"] != PADDING)
+        * batch["known"]
+    )
+
+
+def _error(hu: Tensor, batch: Batch) -> Tensor:
+    return (hu - batch["truth"].clamp(max=CT_CEILING_HU)) / _UNIT_HU
+
+
+def _soft_abs(values: Tensor) -> Tensor:
+    return (values**2 + 0.03**2).sqrt()

@@ -1,0 +1,135 @@
+"""Metal artefact reduction for a whole CT, and the mu-map that follows from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import get_args
+
+import numpy as np
+
+from petac.ct.attenuation import CT_CEILING_HU, check_kvp, hu_to_mu
+from petac.ct.correction import CorrectedSlice, Corrector, Method
+from petac.ct.frame import Frame
+from petac.ct.implants import Implant, list_implants, solid_metal_mu
+from petac.ct.materials import METALS, metal_named
+from petac.ct.nmar import BRIGHT_HU
+from petac.ct.tasks import DliTask, DlpTask
+from petac.ct.truncation import truncated_slices
+from petac.errors import InputError
+from petac.imaging.volume import Volume
+from petac.learning.store import ModelStore
+
+_BLOOD_MU_PER_CM = 0.102  # iodine that saturates a CT adds only a few percent at 511 keV
+_SURPRISING_RATIO = 1.6
+
+
+@dataclass(frozen=True, eq=False)
+class MarResult:
+    ct: Volume
+    metal: Volume
+    mu: Volume
+    uncertainty: Volume
+    """In HU: the network's expected error for DLI-MAR, and otherwise the difference between NMAR and LI."""
+    model: str
+    implants: list[Implant] = field(default_factory=list)
+    corrected_slices: list[int] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def correct_ct(
+    ct: Volume,
+    method: str = "dli",
+    *,
+    metal_mask: np.ndarray | None = None,
+    kvp: float = 120.0,
+    material: str | None = None,
+    store: ModelStore | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> MarResult:
+    """Correct each axial slice `ct.values[:, :, k]` that holds metal. The others come back unchanged."""
+    check_kvp(kvp)
+    material = metal_named(material) if material else None
+    corrector, model = _corrector(method, ct, store or ModelStore())
+    shape = ct.values.shape
+    if metal_mask is not None and metal_mask.shape != shape:
+        raise InputError(f"the metal mask has {metal_mask.shape} voxels and the CT {shape}")
+    mask = None if metal_mask is None else metal_mask.astype(bool, copy=False)
+
+    # Fortran order keeps a slice together, so the slices that stay zero are never given memory.
+    empty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in (np.uint8, np.float32, np.float32))
+    result = MarResult(ct.with_values(ct.values.copy(order="F")), *empty, model=model)  # type: ignore[call-arg,misc]
+    suspects = []
+    for k in range(shape[2]):
+        result.mu.values[:, :, k] = hu_to_mu(ct.values[:, :, k], kvp)
+        if ct.values[:, :, k].max() >= BRIGHT_HU or (mask is not None and mask[:, :, k].any()):
+            suspects.append(k)
+
+    solid_mu, with_contrast = {}, 0
+    for done, k in enumerate(suspects, 1):
+        found = corrector.correct(ct.values[:, :, k], None if mask is None else mask[:, :, k])
+        if found.tissue_hu is not None:
+            solid_mu[k] = solid_metal_mu(found)
+            _put_in(result, k, found, solid_mu[k], kvp, material)
+        result.mu.values[:, :, k][found.contrast] = _BLOOD_MU_PER_CM
+        with_contrast += found.contrast.any()
+        if progress:
+            progress(done, len(suspects))
+
+    result.corrected_slices.extend(solid_mu)
+    result.implants.extend(list_implants(solid_mu, ct, material))
+    left_alone = len(suspects) - len(solid_mu) if mask is None else 0
+    unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - np.count_nonzero(mu) for k, mu in solid_mu.items())
+    result.warnings.extend(_warnings(ct, result.implants, left_alone, with_contrast, unseen * ct.voxel_ml))
+    return result
+
+
+def _corrector(method: str, ct: Volume, store: ModelStore) -> tuple[Corrector, str]:
+    """And the name of the models behind it."""
+    methods: tuple[Method, ...] = get_args(Method)
+    if method not in methods:
+        raise InputError(f"unknown method {method!r}: choose from {', '.join(methods)}")
+    frame, finder = Frame.around(ct.values.shape, ct.spacing_mm), store.load(DliTask())
+    if method == "dli":
+        return Corrector(method, frame, finder.network), finder.version
+    projections = store.load(DlpTask()) if method == "dlp" else None
+    name = f"{projections.version if projections else method} with mask from {finder.version}"
+    return Corrector(method, frame, finder.network, projections.network if projections else None), name
+
+
+def _put_in(
+    result: MarResult, k: int, found: CorrectedSlice, solid_mu: np.ndarray, kvp: float, material: str | None
+) -> None:
+    assert found.tissue_hu is not None
+    hu, solid = result.ct.values[:, :, k], solid_mu > 0
+    tissue = np.clip(found.tissue_hu, max(hu.min(), -1024), hu.max())
+    # The densest metal starves the detector and can come out dark inside.
+    implant = np.where(solid & (hu < BRIGHT_HU), min(hu.max(), CT_CEILING_HU), hu)
+    hu[:] = np.where(found.metal, implant, np.rint(tissue) if hu.dtype.kind in "iu" else tissue)
+    metal_mu = METALS[material].mu_per_cm if material else solid_mu
+    result.mu.values[:, :, k] = np.where(solid, metal_mu, hu_to_mu(hu, kvp))
+    result.metal.values[:, :, k] = found.metal
+    result.uncertainty.values[:, :, k] = found.error_hu
+
+
+def _warnings(ct: Volume, implants: list[Implant], left_alone: int, with_contrast: int, unseen_ml: float) -> list[str]:
+    warnings = []
+    if left_alone:
+        warnings.append(
+            f"Slices left as they were although they pass {BRIGHT_HU} HU: {left_alone}. The bright parts look like "
+            "enamel, dense bone or contrast. If they are metal, mark them in a metal mask."
+        )
+    if with_contrast:
+        warnings.append(f"Slices where dense contrast was given the mu of blood: {with_contrast}.")
+    if unseen_ml:
+        warnings.append(f"{unseen_ml:.2g} mL of the mask does not look like solid metal, and has its CT number's mu.")
+    for implant in implants:
+        if abs(np.log(implant.mu_per_cm / implant.estimated_mu_per_cm)) > np.log(_SURPRISING_RATIO):
+            warnings.append(
+                f"The implant of {implant.volume_ml:.2g} mL was given {implant.material}'s {implant.mu_per_cm:.2f}/cm, "
+                f"but its artefact suggests {implant.estimated_mu_per_cm:.2f}/cm."
+            )
+    if truncated := truncated_slices(ct):
+        warnings.append(
+            f"Slices where the patient runs out of the CT's field: {truncated}. The mu-map lacks the tissue outside, "
+            "and PET corrected with it reads low."
+        )
+    return warnings

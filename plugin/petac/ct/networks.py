@@ -1,0 +1,120 @@
+"""The networks of DLI-MAR, on images, and DLP-MAR, on projections.
+
+An architecture names its `backbone` (`unet`, or the paper's `highresnet`) and its `inputs`: `ct`, `nmar` or `both` as
+in the paper, or `all`, which adds what else is known of the slice.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from petac.ct.attenuation import CT_CEILING_HU
+from petac.ct.trace import Reprojection
+from petac.learning.unet import UNet
+from petac.tomo import differentiable
+
+Batch = Mapping[str, Tensor]
+"""The arrays of `examples.inputs_of`, stacked as float [slice, 1, x, y]."""
+
+_PAPER_INPUTS = {"ct": ("ct",), "nmar": ("nmar",), "both": ("ct", "nmar")}
+
+
+class Findings(NamedTuple):
+    """Each is [slice, 1, x, y]."""
+
+    hu: Tensor
+    log_error_hu: Tensor
+    metal_logit: Tensor
+    contrast_logit: Tensor
+    log_metal_mu: Tensor
+
+
+class ImageNetwork(nn.Module):
+    """Corrects the image and, since the artefact's strength tells of its cause, finds the metal and its mu too."""
+
+    def __init__(self, architecture: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.inputs = _PAPER_INPUTS.get(architecture["inputs"])
+        self.squared_loss = architecture["backbone"] == "highresnet"
+        self.backbone = _backbone(architecture, len(self.inputs) if self.inputs else 8, outputs=6)
+
+    def forward(self, batch: Batch) -> Findings:
+        images = {"ct": batch["ct"].clamp(max=CT_CEILING_HU), "nmar": batch["nmar"]}
+        features = [images[name] / 1000 for name in self.inputs] if self.inputs else _image_features(batch, **images)
+        change, trust, error, metal, contrast, mu = self.backbone(torch.cat(features, 1)).float().split(1, dim=1)
+        hu = images[self.inputs[-1] if self.inputs else "nmar"] + 100 * change
+        if not self.inputs:
+            # Near mild metal the scan itself is better than NMAR, and this is the short way back to it.
+            hu = hu + 0.5 * trust * (images["ct"] - images["nmar"]).clamp(-600, 600)
+        return Findings(hu, error + 3, 3 * metal - 4, 3 * contrast - 5, 0.5 * mu - 0.4)
+
+
+class ProjectionNetwork(nn.Module):
+    """Corrects the re-projection at half the resolution, and adds the reconstructed change to the whole image."""
+
+    def __init__(self, architecture: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.inputs = _PAPER_INPUTS.get(architecture["inputs"])
+        self.squared_loss = architecture["backbone"] == "highresnet"
+        self.backbone = _backbone(architecture, len(self.inputs) if self.inputs else 4, outputs=1)
+
+    def forward(self, batch: Batch) -> Tensor:
+        images = {"ct": batch["ct"].clamp(max=CT_CEILING_HU), "nmar": batch["nmar"]}
+        scanner = Reprojection(images["ct"].shape[-1] // 2)
+
+        def project(*planes: Tensor) -> tuple[Tensor, ...]:
+            stack = torch.cat(planes, 1).permute(2, 3, 0, 1)
+            return differentiable.project(stack, scanner.grid, scanner.beam).permute(2, 3, 0, 1).split(1, dim=1)
+
+        coarse = {name: functional.avg_pool2d(image, 2) + 1000 for name, image in images.items()}
+        if self.inputs:
+            features = [sinogram / 1e5 for sinogram in project(*(coarse[name] for name in self.inputs))]
+        else:
+            bright = functional.max_pool2d(batch["bright"], 2)
+            tissue = torch.lerp(coarse["ct"], coarse["nmar"], bright)
+            measured, interpolated, nmar, metal = project(tissue, batch["interpolated"] + 1000, coarse["nmar"], bright)
+            edges = nmar - functional.avg_pool2d(nmar, (1, 9), 1, (0, 4))
+            features = [_compressed(part, 1500) for part in (measured - nmar, interpolated - nmar, edges)]
+            features.append(_compressed(metal, 2))
+        change = 1000 * self.backbone(torch.cat(features, 1)).float().permute(2, 3, 0, 1)
+        change = differentiable.fbp(change, scanner.grid, scanner.beam).permute(2, 3, 0, 1)
+        return images[self.inputs[-1] if self.inputs else "nmar"] + _doubled(change)
+
+
+def as_batch(examples: list[Mapping[str, np.ndarray]], network: nn.Module) -> dict[str, Tensor]:
+    device = next(network.parameters()).device
+    stacks = {name: np.stack([np.atleast_2d(example[name]) for example in examples]) for name in examples[0]}
+    return {name: torch.from_numpy(stack).to(device, torch.float32)[:, None] for name, stack in stacks.items()}
+
+
+def _image_features(batch: Batch, ct: Tensor, nmar: Tensor) -> list[Tensor]:
+    return [
+        nmar / 600,
+        ct / 1000,
+        _compressed(ct - nmar, 100),
+        _compressed(_doubled(batch["interpolated"]) - nmar, 100),
+        _compressed(nmar - _doubled(functional.avg_pool2d(nmar, 2)), 40),
+        2 * batch["bright"] + torch.log(batch["ct"].clamp(min=CT_CEILING_HU) / CT_CEILING_HU),
+        2 * _doubled(batch["nearness"]),
+        (2 * torch.log(batch["pixel_mm"] / 0.8)).expand_as(ct),
+    ]
+
+
+def _compressed(values: Tensor, scale: float) -> Tensor:
+    return values.sign() * torch.log1p(values.abs() / scale)
+
+
+def _doubled(images: Tensor) -> Tensor:
+    return functional.interpolate(images, scale_factor=2.0, mode="bilinear")
+
+
+def _backbone(architecture: Mapping[str, Any], inputs: int, outputs: int) -> nn.Module:
+    if architecture["backbone"] == "unet":
+        return UNet(inputs, outputs, architecture["widths"], patch=2, deep_blocks=architecture["deep_blocks"])
+    from monai.networks.nets import HighResNet
+
+    return HighResNet(2, inputs, outputs).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""The parts of the CT simulator: patients, implants and the scanner."""

@@ -1,0 +1,143 @@
+"""A polychromatic fan-beam scan of a slice with implants.
+
+The patient's slice is a CT already, with its own noise and blur. So only what the implants change is reconstructed, and
+added to it: the truth then shares the input's noise, and a network gains nothing by smoothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from petac.ct.simulator.canvas import Canvas, log_uniform
+from petac.ct.simulator.implants import Insert
+from petac.ct.simulator.spectra import BONE, WATER, detected_spectrum, mu_per_mm
+from petac.tomo.fbp import fbp
+from petac.tomo.filters import Window
+from petac.tomo.geometry import FanBeam, Grid
+from petac.tomo.projector import project
+
+# Views for each pixel of the image's side, the bin in pixels, and the source's distance in image widths.
+# They are few, so that their ray tables are built once.
+_GEOMETRIES = ((1.5, 0.8, 1.3), (1.95, 0.6, 1.1), (1.95, 0.8, 1.45), (1.95, 1.1, 1.9), (2.3, 0.7, 1.2), (2.8, 1.0, 1.6))
+_WINDOWS: tuple[Window, ...] = ("sharp", "ramp", "shepp-logan", "shepp-logan", "cosine", "cosine", "hann")
+_CORTEX_HU = 1700
+_REFERENCE_MU_PER_MM = 0.02
+
+
+@dataclass(frozen=True)
+class CtScanner:
+    """The defaults are an ordinary 120 kVp scan."""
+
+    geometry: tuple[float, float, float] = _GEOMETRIES[2]
+    window: Window = "shepp-logan"
+    kvp: int = 120
+    aluminium_mm: float = 7.0
+    photons: float = 4e5
+    """On an unattenuated ray."""
+    electronic_noise: float = 4.0
+    least_signal: float = 1.0
+    """Both in photons; a weaker reading is raised to `least_signal` before its logarithm is taken."""
+    smooths_weak_signal: bool = False
+    scatter_share: float = 0.005
+    """What scatter correction leaves, against the primary beam; negative if it takes too much."""
+    blur_bins: float = 0.4
+    calibrated_mm: float = 500.0
+    overshoot: float = 0.0
+    """The water correction is a polynomial, which strays past the thickest calibration phantom."""
+    noise_hu: float = 10.0
+    ceiling_hu: int = 3071
+    floor_hu: int = -1024
+    round_field: bool = True
+
+    @classmethod
+    def random(cls, rng: np.random.Generator) -> "CtScanner":
+        return cls(
+            geometry=_GEOMETRIES[rng.integers(len(_GEOMETRIES))],
+            window=_WINDOWS[rng.integers(len(_WINDOWS))],
+            kvp=int(rng.choice([80, 100, 120, 140], p=[0.06, 0.16, 0.6, 0.18])),
+            aluminium_mm=rng.uniform(3, 14),
+            photons=log_uniform(rng, 6e4, 4e6),
+            electronic_noise=log_uniform(rng, 0.5, 12),
+            least_signal=log_uniform(rng, 0.02, 8),
+            smooths_weak_signal=rng.random() < 0.35,
+            scatter_share=log_uniform(rng, 2e-4, 5e-2) if rng.random() < 0.8 else -log_uniform(rng, 1e-4, 4e-3),
+            blur_bins=rng.uniform(0.1, 0.8),
+            calibrated_mm=rng.uniform(400, 600),
+            overshoot=log_uniform(rng, 0.003, 0.12) * (rng.random() < 0.45),
+            noise_hu=log_uniform(rng, 2, 30),
+            ceiling_hu=int(rng.choice([3071, 2976, 32000], p=[0.72, 0.13, 0.15])),
+            floor_hu=int(rng.choice([-1024, -1000], p=[0.85, 0.15])),
+            round_field=rng.random() < 0.8,
+        )
+
+    def scan(self, patient: Canvas, inserts: list[Insert], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The slice in HU with its implants, and without them."""
+        size = len(patient.values)
+        grid, beam = Grid.square(size, 1.0), self._beam(size)
+        bone = np.clip((patient.values - 100) / _CORTEX_HU, 0, None)
+        water = np.maximum(1 + patient.values / 1000 - bone * (1 + _CORTEX_HU / 1000), 0)
+        tissue_mm = project(np.stack([water, bone], -1), grid, beam) * patient.pixel_mm
+        clean = tissue_mm @ np.float32([_REFERENCE_MU_PER_MM, _REFERENCE_MU_PER_MM * (1 + _CORTEX_HU / 1000)])
+        change = np.zeros_like(clean)
+        if inserts:
+            inserts_mm = project(np.stack([insert.cover for insert in inserts], -1), grid, beam) * patient.pixel_mm
+            change = self._change_in_water_mm(tissue_mm, clean, inserts, inserts_mm, rng) / patient.pixel_mm
+        quantum_noise = rng.standard_normal(beam.shape, np.float32) * np.exp(np.minimum(clean, 9) / 2)
+        artefact, noise = np.moveaxis(fbp(np.stack([change, quantum_noise], -1), grid, beam, self.window), -1, 0)
+        truth = patient.values + noise * (self.noise_hu / noise[patient.values > -500].std())
+        return self._stored(truth + 1000 * artefact), self._stored(truth)
+
+    def _beam(self, size: int) -> FanBeam:
+        views, bin_pixels, source = self.geometry
+        half_fan_rad = np.arcsin(0.72 / source)
+        bin_rad = bin_pixels / (source * size)
+        return FanBeam(8 * round(views * size / 8), 2 * round(half_fan_rad / bin_rad), bin_rad, source * size)
+
+    def _change_in_water_mm(
+        self,
+        tissue_mm: np.ndarray,
+        clean: np.ndarray,
+        inserts: list[Insert],
+        inserts_mm: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """How much more water each ray seems to cross with the inserts than without."""
+        hit = ndimage.maximum_filter1d(inserts_mm @ np.ones(len(inserts), np.float32) > 0, 5, axis=1)
+        spectrum = detected_spectrum(self.kvp, self.aluminium_mm)
+        arriving = np.exp(-np.minimum(tissue_mm[hit] @ np.stack([mu_per_mm(WATER), mu_per_mm(BONE)]), 30)) * spectrum
+        without = arriving.sum(1)
+        for insert, length_mm in zip(inserts, inserts_mm[hit].T, strict=True):
+            passed = np.exp(-np.minimum(np.outer(length_mm, mu_per_mm(insert.material)), 25))
+            arriving *= 1 - insert.thickness_share * (1 - passed)
+
+        # The focal spot and the detector blur the signal, not its logarithm, which makes streaks along edges.
+        shadow = np.ones(hit.shape, np.float32)
+        shadow[hit] = arriving.sum(1) / without
+        passed = ndimage.gaussian_filter1d(shadow, self.blur_bins, axis=1, radius=1)[hit]
+        nearby = ndimage.uniform_filter1d(clean, hit.shape[1] // 8, axis=1)[hit]
+        scatter = self.scatter_share * without * np.exp(np.minimum(clean[hit] - nearby, 3))
+        expected = self.photons * (without * passed + scatter * (1 - passed))
+        variance = (np.maximum(expected, 0) + self.electronic_noise**2) * (1 - passed)
+        counts = expected + np.sqrt(np.maximum(variance, 0)) * rng.standard_normal(len(expected))
+        if self.smooths_weak_signal:
+            trust = np.clip(expected / 60, 0, 1)
+            counts = trust * counts + (1 - trust) * ndimage.uniform_filter1d(np.minimum(counts, 100), 5)
+        measured = np.maximum(counts, np.minimum(self.least_signal, self.photons * without)) / self.photons
+
+        change = np.zeros(hit.shape, np.float32)
+        change[hit] = self._water_mm(measured, spectrum) - self._water_mm(without, spectrum)
+        return change
+
+    def _water_mm(self, signal: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+        lengths_mm = np.linspace(-100, 1600, 171)
+        table = -np.log(np.exp(-np.outer(lengths_mm, mu_per_mm(WATER))) @ spectrum)
+        water_mm = np.interp(-np.log(signal), table, lengths_mm)
+        return water_mm + self.overshoot * _REFERENCE_MU_PER_MM * np.maximum(water_mm - self.calibrated_mm, 0) ** 2
+
+    def _stored(self, hu: np.ndarray) -> np.ndarray:
+        stored = np.rint(np.clip(hu, self.floor_hu, self.ceiling_hu)).astype(np.int16)
+        if self.round_field:
+            positions = np.linspace(-1, 1, len(hu))
+            stored[np.hypot(positions[:, None], positions) > 1] = -1000
+        return stored

@@ -1,0 +1,133 @@
+"""How the DLI-MAR and DLP-MAR networks are trained."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from petac.ct.attenuation import CT_CEILING_HU
+from petac.ct.examples import METAL, PADDING, simulated_example
+from petac.ct.losses import findings_loss, image_loss
+from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
+from petac.ct.planes import grown
+from petac.ct.simulate import simulate_slice
+from petac.learning.task import Example, Preset, SiteCase, Split, Task
+
+_CROPS = (128, 128, 160, 160, 192, 256)
+_HU_PER_MASK_ERROR = 100.0
+
+
+def _paper_presets(batch_size: int) -> dict[str, Preset]:
+    """Arabi and Zaidi's HighResNet, with its L2 loss and Adam from 0.06 down to 0.01, for each choice of input."""
+    return {
+        f"paper-{inputs}": Preset(
+            {"backbone": "highresnet", "inputs": inputs},
+            20_000,
+            batch_size,
+            0.06,
+            schedule="linear",
+            final_learning_rate=0.01,
+        )
+        for inputs in ("ct", "nmar", "both")
+    }
+
+
+class _MarTask(Task):
+    def simulate(self, anatomy: Path | None, split: Split, rng: np.random.Generator) -> Example:
+        return simulated_example(simulate_slice(anatomy, split, rng), rng)
+
+    def learn_from(self, case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
+        from petac.ct.site_examples import site_examples
+
+        return site_examples(case, rng, with_masks=isinstance(self, DliTask))
+
+
+class DliTask(_MarTask):
+    name = "dli_mar"
+    _architecture: Mapping[str, Any] = {
+        "backbone": "unet",
+        "inputs": "all",
+        "widths": [48, 64, 96, 160],
+        "deep_blocks": 2,
+    }
+    presets: Mapping[str, Preset] = {
+        "default": Preset(_architecture, 20_000, 6, 1.5e-3, weight_decay=0.03, schedule="linear", optimizer="muon"),
+        "adam": Preset(_architecture, 20_000, 6, 1e-3, weight_decay=0.03, schedule="linear"),
+        **_paper_presets(batch_size=4),
+    }
+
+    def build(self, architecture: Mapping[str, Any]) -> nn.Module:
+        return ImageNetwork(architecture)
+
+    def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+        size = min(rng.choice(_CROPS), *(len(example["ct"]) for example in examples))
+        batch = as_batch([_turned(_cropped(example, size, rng), rng) for example in examples], network)
+        findings = network(batch)
+        return image_loss(findings.hu, batch, bool(network.squared_loss)) + findings_loss(findings, batch)
+
+    def error(self, network: nn.Module, example: Example) -> float:
+        """The error in HU, plus 1 for each percent of Dice that the mask lacks."""
+        findings = network(as_batch([_arrays(example)], network))
+        found, metal = findings.metal_logit[0, 0].cpu().numpy() > 0, example["kind"] == METAL
+        mask_error = (found ^ metal).sum() / (found.sum() + metal.sum() + 10)
+        return 1 + _rmse_hu(findings.hu, example) + _HU_PER_MASK_ERROR * mask_error
+
+
+class DlpTask(_MarTask):
+    name = "dlp_mar"
+    _architecture: Mapping[str, Any] = {
+        "backbone": "unet",
+        "inputs": "all",
+        "widths": [32, 48, 64, 96],
+        "deep_blocks": 1,
+    }
+    presets: Mapping[str, Preset] = {
+        "default": Preset(_architecture, 3_000, 2, 1.5e-3, weight_decay=0.03, schedule="linear", optimizer="muon"),
+        **_paper_presets(batch_size=2),
+    }
+
+    def build(self, architecture: Mapping[str, Any]) -> nn.Module:
+        return ProjectionNetwork(architecture)
+
+    def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+        batch = as_batch([_turned(_arrays(example), rng) for example in examples], network)
+        return image_loss(network(batch), batch, bool(network.squared_loss))
+
+    def error(self, network: nn.Module, example: Example) -> float:
+        return _rmse_hu(network(as_batch([_arrays(example)], network)), example)
+
+
+def _arrays(example: Example) -> dict[str, np.ndarray]:
+    """The same arrays for every example, whether or not its truth is known."""
+    unknown = {"truth": example["nmar"], "metal_mu": np.zeros(example["ct"].shape, np.float16)}
+    arrays = unknown | dict(example) | {"known": np.array("truth" in example)}
+    del arrays["foci"]
+    return arrays
+
+
+def _cropped(example: Example, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    whole = len(example["ct"])
+    corner = (
+        np.clip(rng.choice(example["foci"]) - rng.uniform(0.2, 0.8, 2) * size, 0, whole - size).astype(int) // 2 * 2
+    )
+
+    def crop(array: np.ndarray) -> np.ndarray:
+        (x, y), side = corner * len(array) // whole, size * len(array) // whole
+        return array[x : x + side, y : y + side]
+
+    return {name: crop(array) if array.ndim else array for name, array in _arrays(example).items()}
+
+
+def _turned(arrays: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    turns, mirror = rng.integers(4), rng.choice([-1, 1])
+    return {name: np.rot90(array, turns)[::mirror] if array.ndim else array for name, array in arrays.items()}
+
+
+def _rmse_hu(hu: Tensor, example: Example) -> float:
+    if "truth" not in example:
+        return 0.0
+    tissue = (example["truth"] > -500) & (example["kind"] != PADDING) & ~grown(example["kind"] == METAL, 2)
+    error = hu[0, 0].cpu().numpy() - np.minimum(example["truth"], CT_CEILING_HU)
+    return float(np.sqrt(np.mean(error[tissue] ** 2)))
