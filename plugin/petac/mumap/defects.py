@@ -1,0 +1,119 @@
+"""Missing skull. A network expects a whole one; time of flight can show that a piece is gone."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, ndimage, special
+from scipy.spatial.distance import cdist
+
+from petac.imaging.volume import Volume
+from petac.mumap.consistency import SLAB_PLANES, Evidence, in_slabs, weigh_evidence
+from petac.mumap.cranium import rough_cavity
+from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame
+from petac.mumap.maps import HeadMaps
+from petac.mumap.networks import BONE, SOFT_TISSUE
+
+_SECTORS = 36
+_SOFT_MU_PER_CM = 0.098
+_RADII_MM = (22, 28, 35, 43, 52, 62)
+_PRIOR_LOG_ODDS = -6.0
+_SKULL_ERROR = 0.22
+"""How far the network's skull is off, as a share of it, in patches of about 3 cm."""
+
+
+@dataclass(frozen=True)
+class Defect:
+    log_odds: float
+    """That a flap is missing."""
+    chance: np.ndarray
+    """`[x, y, plane]`: that the skull is missing there, if a flap is."""
+    shift: np.ndarray
+
+
+def open_defect(frame: Frame, maps: HeadMaps) -> tuple[HeadMaps, float]:
+    """The maps with any missing flap taken out, and its volume in mL."""
+    after = opened(maps, find_defect(frame, maps))
+    gone = (maps.chances[BONE] > 0.5) & (after.chances[BONE] <= 0.5)
+    return after, float(gone.sum() * PIXEL_MM**2 * PLANE_MM / 1000)
+
+
+def find_defect(frame: Frame, maps: HeadMaps) -> Defect:
+    """Weigh every round or oval flap against a whole skull."""
+    skull, wedges = _skull(maps), _wedges()
+    sectors = in_slabs(skull)[..., None] * wedges[:, :, None]
+    evidence = weigh_evidence(frame, maps.mu_per_cm, maps.error_per_cm, sectors)
+    return _decide(evidence, sectors, wedges, skull)
+
+
+def _decide(evidence: Evidence, sectors: np.ndarray, wedges: np.ndarray, skull: np.ndarray) -> Defect:
+    masses, places_mm = _sector_places(sectors)
+    slope, curvature, spread = _allowing_for_the_network(evidence, places_mm)
+    flaps = _flaps(places_mm, masses)
+    gains = flaps @ slope - ((flaps @ curvature) * flaps).sum(1) / 2
+    shares = special.softmax(gains) @ flaps
+    log_odds = float(special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS)
+    shift = spread @ (slope - curvature @ shares * (log_odds > 0))
+    return Defect(log_odds, _on_voxels(shares, wedges, skull) * (skull > 0), _on_voxels(shift, wedges, skull) * skull)
+
+
+def opened(maps: HeadMaps, defect: Defect) -> HeadMaps:
+    """With soft tissue where the bone is more likely gone than not, and the doubt added to the expected error."""
+    excess, chance = np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0), defect.chance * special.expit(defect.log_odds)
+    gone = np.clip((chance - 0.3) / 0.25, 0, 1)
+    moved = gone * maps.chances[BONE]
+    chances = maps.chances.copy()
+    chances[BONE] -= moved
+    chances[SOFT_TISSUE] += moved
+    error = maps.error_per_cm + excess * (gone * (1 - chance) + (1 - gone) * chance)
+    return replace(
+        maps, chances=chances, mu_per_cm=maps.mu_per_cm - gone * excess, error_per_cm=error.astype(np.float32)
+    )
+
+
+def _skull(maps: HeadMaps) -> np.ndarray:
+    """The mu that the vault adds to soft tissue's. The vault is the bone that is near both the brain and the skin."""
+    halved = np.s_[::2, ::2, ::2]
+    soft = Volume(maps.chances[SOFT_TISSUE][halved] > 0.7, np.diag([2 * PIXEL_MM, 2 * PIXEL_MM, 2 * PLANE_MM, 1]))
+    cavity = rough_cavity(soft) > 1
+    solid = np.stack([ndimage.binary_fill_holes(plane) for plane in np.moveaxis(maps.tissue[halved], 2, 0)], -1)
+    vault = ndimage.distance_transform_edt(~cavity, soft.spacing_mm) < 13
+    vault &= ndimage.distance_transform_edt(solid, soft.spacing_mm) < 28
+    vault = vault.repeat(2, 0).repeat(2, 1).repeat(2, 2)[..., : maps.tissue.shape[2]]
+    return np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0) * vault * (maps.chances[BONE] > 0.02)
+
+
+def _wedges() -> np.ndarray:
+    """`[x, y, sector]`: overlapping wedges around the middle of the brain, which add up to 1."""
+    turn = np.arctan2(GRID.positions_mm(1) - 15, GRID.positions_mm(0)[:, None]) * _SECTORS / (2 * np.pi)
+    apart = (turn[..., None] - np.arange(_SECTORS) + _SECTORS / 2) % _SECTORS - _SECTORS / 2
+    return np.maximum(1 - abs(apart), 0).astype(np.float32)
+
+
+def _sector_places(sectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    masses = sectors.sum((0, 1)) + 1e-9
+    x, y = (np.tensordot(GRID.positions_mm(axis), sectors.sum(1 - axis), 1) / masses for axis in (0, 1))
+    z = np.broadcast_to(np.arange(len(masses))[:, None] * SLAB_PLANES * PLANE_MM, masses.shape)
+    return masses.ravel(), np.stack([x, y, z], -1).reshape(-1, 3)
+
+
+def _allowing_for_the_network(evidence: Evidence, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slope and curvature that are left when smooth errors of the network's skull may explain the data too."""
+    squares = cdist(places_mm, places_mm, "sqeuclidean")
+    spread = _SKULL_ERROR**2 * sum(
+        share * np.exp(-squares / (2 * mm**2)) for share, mm in [(0.3, 6), (0.4, 22), (0.6, 80)]
+    )
+    curvature = linalg.block_diag(*evidence.curvature)
+    left = linalg.solve(np.eye(len(spread)) + curvature @ spread, np.c_[evidence.slope.ravel(), curvature])
+    return left[:, 0], left[:, 1:], spread
+
+
+def _flaps(places_mm: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """`[flap, sector]`: ovals of several sizes, around each sector that has a fair amount of bone."""
+    centres_mm = places_mm[masses > 0.4 * np.percentile(masses, 75)]
+    distances = [cdist(centres_mm * [1, 1, tall], places_mm * [1, 1, tall]) for tall in (0.8, 1, 1.3)]
+    return np.concatenate([np.clip((mm - apart) / 12 + 0.5, 0, 1) for apart in distances for mm in _RADII_MM])
+
+
+def _on_voxels(shares: np.ndarray, wedges: np.ndarray, like: np.ndarray) -> np.ndarray:
+    slabs = wedges @ shares.reshape(-1, _SECTORS).T.astype(np.float32)
+    return ndimage.uniform_filter1d(slabs.repeat(SLAB_PLANES, 2)[..., : like.shape[2]], SLAB_PLANES, 2)

@@ -1,0 +1,48 @@
+"""A network's answer for one scan, in the head's frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from petac.learning.device import inference
+from petac.mumap.networks import AIR, Estimate, MumapNetwork, mirrored
+
+
+@dataclass(frozen=True)
+class HeadMaps:
+    """Each is `[x, y, plane]`, after a class axis for `chances`."""
+
+    chances: np.ndarray
+    mu_per_cm: np.ndarray
+    error_per_cm: np.ndarray
+    """The expected absolute error of mu."""
+    foreign: float
+    """The chance that the subject is not a head."""
+
+    @property
+    def tissue(self) -> np.ndarray:
+        return self.chances[AIR] < 0.5
+
+    @property
+    def score(self) -> float:
+        """The expected error over the head, in percent of its mean mu."""
+        return float(100 * self.error_per_cm[self.tissue].sum() / self.mu_per_cm[self.tissue].sum())
+
+
+def estimate_maps(network: MumapNetwork, inputs: Mapping[str, np.ndarray]) -> HeadMaps:
+    """The mean of the answers for the scan and for its mirror image."""
+    with inference(network):
+        straight, flipped = (Estimate.of(network(network.inputs(arrays))) for arrays in (inputs, mirrored(inputs)))
+
+    def mean(first: torch.Tensor, second: torch.Tensor) -> np.ndarray:
+        return ((first + second.flip(-3))[0] / 2).cpu().numpy()
+
+    chances = mean(straight.logits.softmax(1), flipped.logits.softmax(1))
+    mu = mean(straight.mu_per_cm, flipped.mu_per_cm)
+    # A trace of mu in the air would add up along lines, and hide the body's outline from a scatter fit.
+    mu = np.maximum(mu, 0) * ndimage.maximum_filter(chances[AIR] < 0.8, 3)
+    foreign = torch.sigmoid((straight.foreign.mean() + flipped.foreign.mean()) / 2)
+    return HeadMaps(chances, mu, mean(straight.error_per_cm, flipped.error_per_cm), float(foreign))

@@ -1,0 +1,53 @@
+"""How close a predicted map is to the true one: as labels, and through the PET that each gives."""
+
+import numpy as np
+from scipy import ndimage
+
+from petac.mumap.loss import CLASS_EDGES_PER_CM
+
+CLASSES = ("air", "soft_tissue", "bone")
+_SUVR_RANGE = 5.0
+
+
+def label_figures(labels: np.ndarray, true_mu_per_cm: np.ndarray) -> dict[str, float]:
+    """Each class against the rest. The paper's "accuracy" of a class agrees with what is called `iou` here."""
+    truth, figures = np.digitize(true_mu_per_cm, CLASS_EDGES_PER_CM), {}
+    for value, name in enumerate(CLASSES):
+        found, wanted = labels == value, truth == value
+        hits = int((found & wanted).sum())
+        figures |= {
+            f"{name}_accuracy": float(np.mean(found == wanted)),
+            f"{name}_precision": hits / max(found.sum(), 1),
+            f"{name}_recall": hits / max(wanted.sum(), 1),
+            f"{name}_dice": 2 * hits / max(found.sum() + wanted.sum(), 1),
+            f"{name}_iou": hits / max((found | wanted).sum(), 1),
+        }
+    return figures
+
+
+def regional_bias_pct(image: np.ndarray, reference: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """Over the brain cut into thirds along each axis, leaving out the corners that hold under 1 % of it."""
+    thirds = [np.digitize(along, np.quantile(along, [1 / 3, 2 / 3])) for along in np.nonzero(brain)]
+    region = np.ravel_multi_index(thirds, (3, 3, 3))
+    large = np.bincount(region) > 0.01 * len(region)
+    return 100 * (np.bincount(region, image[brain])[large] / np.bincount(region, reference[brain])[large] - 1)
+
+
+def suvr_figures(
+    image: np.ndarray, reference: np.ndarray, cerebellum: np.ndarray, where: np.ndarray
+) -> dict[str, float]:
+    """MSE and SSIM of the two images, each divided by its own mean in the cerebellum, averaged over `where`.
+
+    As in the paper, SSIM has a Gaussian window of 5 by 5 pixels and a dynamic range of 5.
+    """
+    a, b = (values / values[cerebellum].mean() for values in (image, reference))
+
+    def local(values: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(values, 1.5, radius=2, axes=(0, 1))
+
+    mean_a, mean_b = local(a), local(b)
+    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
+    small, large = (0.01 * _SUVR_RANGE) ** 2, (0.03 * _SUVR_RANGE) ** 2
+    structure = (2 * (local(a * b) - product) + large) / (local(a * a + b * b) - squares + large)
+    ssim = (2 * product + small) / (squares + small) * structure
+    return {"suvr_mse": float(np.mean((a - b)[where] ** 2)), "suvr_ssim": float(ssim[where].mean())}

@@ -1,0 +1,120 @@
+"""The mu-map networks, as the training loop sees them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from petac.imaging.volume import Volume
+from petac.learning.task import Example, Preset, SiteCase, Split, Task
+from petac.mumap.fields import positions_mm, sample
+from petac.mumap.frame import GRID, Frame, find_frame
+from petac.mumap.inputs import network_inputs
+from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM, foreign_loss, label_loss, mumap_loss
+from petac.mumap.networks import Estimate, ImageUNet, MumapNetwork, mirrored
+from petac.mumap.paper_network import PaperUNet
+from petac.mumap.scans import draw_case, draw_setup, head_holder, scan_foreign_object
+
+_FOREIGN_SHARE, _PHANTOM_SHARE, _CRANIECTOMY_SHARE, _HOLDER_SHARE = 0.05, 0.015, 0.15, 0.1
+# Small crops of several scans teach more than one whole scan; a few large ones teach the whole head's shape.
+_CROPS, _CROP_SHARES = [(56, 64, 24), (56, 96, 24), (80, 96, 24), (88, 104, 48)], [0.45, 0.22, 0.23, 0.1]
+
+
+def _narrow(skips: str, source: str = "sinogram") -> Preset:
+    architecture = {"kind": "paper", "widths": [16, 32, 48, 64, 96], "skips": skips, "source": source}
+    return Preset(architecture, steps=1500, batch_size=1, learning_rate=2e-3, schedule="linear", optimizer="muon")
+
+
+class MumapTask(Task):
+    name = "sino2mumap"
+    presets: Mapping[str, Preset] = {
+        "default": Preset(
+            {"kind": "image", "widths": [32, 64, 96], "blocks": [1, 2, 3]},
+            steps=8000,
+            batch_size=2,
+            learning_rate=1.5e-3,
+            weight_decay=0.05,
+            schedule="linear",
+            optimizer="muon",
+        ),
+        "fbp-skips": _narrow("fbp"),
+        "plain-skips": _narrow("plain"),
+        "no-skips": _narrow("none"),
+        "nac-unet": _narrow("plain", "images"),
+        "paper": Preset(
+            {"kind": "paper", "widths": [64, 128, 256, 512, 1024], "skips": "fbp", "dropout": [0.1, 0.1, 0.6]},
+            steps=20_000,
+            batch_size=8,
+            learning_rate=1e-5,
+            weight_decay=0.01,
+            schedule="plateau",
+        ),
+    }
+
+    def build(self, architecture: Mapping[str, Any]) -> nn.Module:
+        settings = dict(architecture)
+        return {"image": ImageUNet, "paper": PaperUNet}[settings.pop("kind")](**settings)
+
+    def simulate(self, anatomy: Path | None, split: Split, rng: np.random.Generator) -> Example:
+        setup = draw_setup(rng)
+        if split == "train" and rng.random() < _FOREIGN_SHARE:
+            return labelled(find_frame(scan_foreign_object(setup, rng)), None)
+        if split == "train" and rng.random() < _PHANTOM_SHARE:
+            anatomy = None
+        case = draw_case(setup, anatomy, split, rng, craniectomy=rng.random() < _CRANIECTOMY_SHARE)
+        # A holder that nobody declares must not be taken for part of the head.
+        holder = head_holder(case.mu, rng) * (rng.random() < _HOLDER_SHARE)
+        return labelled(find_frame(setup.scan(case.activity, np.maximum(case.mu.values, holder), rng)), case.mu)
+
+    def learn_from(self, case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
+        from petac.mumap.site import site_examples  # reads users' files, which a bare training machine need not
+
+        return site_examples(case)
+
+    def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+        model, losses = cast(MumapNetwork, network), []
+        for example in examples:
+            crop = _random_crop(example, isinstance(model, ImageUNet), rng)
+            inputs = model.inputs(crop)
+            estimate = Estimate.of(model(inputs))
+            if example["foreign"]:
+                losses.append(foreign_loss(estimate, True))
+            else:
+                mu = torch.from_numpy(crop["mu"].astype(np.float32))[None].to(estimate.logits.device)
+                loss = label_loss if example.get("labels_only") else mumap_loss
+                losses.append(loss(estimate, mu, model.class_weights))
+        return torch.stack(losses).mean()
+
+    def error(self, network: nn.Module, example: Example) -> float:
+        """The mean absolute error of mu over the head, in 1/cm. Against a label, each class counts as its mean mu."""
+        model = cast(MumapNetwork, network)
+        estimate = Estimate.of(model(model.inputs(example)))
+        predicted, true = estimate.mu_per_cm[0].cpu().numpy(), example["mu"].astype(np.float32)
+        if example.get("labels_only"):
+            predicted = np.take(CLASS_MU_PER_CM, estimate.logits[0].argmax(0).cpu().numpy())
+        return float(abs(predicted - true)[np.maximum(predicted, true) > CLASS_EDGES_PER_CM[0]].mean())
+
+
+def labelled(frame: Frame, mu: Volume | None) -> Example:
+    """A scan with its true map, or with None if it is not of a head."""
+    shape = (*GRID.shape, frame.planes)
+    target = np.zeros(shape) if mu is None else sample(mu, positions_mm(shape, frame.affine))
+    return network_inputs(frame) | {"mu": target.astype(np.float16), "foreign": np.array(mu is None)}
+
+
+def _random_crop(example: Example, across: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Some neighbouring planes, perhaps mirrored, and for a network on images a slightly smaller window too."""
+    planes = example["mu"].shape[-1]
+    *window, count = _CROPS[rng.choice(len(_CROPS), p=_CROP_SHARES)]
+    count = min(count, planes)
+    # Planes with much bone hold the brain, and are what the map is for.
+    bone = (example["mu"][::4, ::4] > CLASS_EDGES_PER_CM[1]).mean((0, 1)) + 0.015
+    first = int(np.clip(rng.choice(planes, p=bone / bone.sum()) - count // 2, 0, planes - count))
+    crop = {name: array[..., first : first + count] for name, array in example.items() if array.ndim}
+    if across:
+        x, y = rng.integers(np.subtract(GRID.shape, window) + 1)
+        crop |= {name: crop[name][..., x : x + window[0], y : y + window[1], :] for name in ("images", "mu")}
+    return mirrored(crop) if rng.random() < 0.5 else crop
