@@ -44,12 +44,18 @@ def find_isotope(name: str) -> Isotope:
     )
 
 
-def bq_per_ml(
-    acquisition: Acquisition, calibration: float, duration_s: float | None = None, isotope: str | None = None
-) -> float:
-    """What one unit of a reconstructed image is worth, decay-corrected to the header's time zero.
+@dataclass(frozen=True)
+class Calibration:
+    bq_per_ml: float
+    """What one unit of a reconstructed image is worth, decay-corrected to the header's time zero."""
+    decay_factor: float
+    """The part of it that makes up for decay."""
 
-    `calibration` is the positrons a second in a mL that give one count a second in a bin for each mm of its line.
+
+def calibrate(
+    acquisition: Acquisition, calibration: float, duration_s: float | None = None, isotope: str | None = None
+) -> Calibration:
+    """`calibration` is the positrons a second in a mL that give one count a second in a bin for each mm of its line.
     `duration_s` and `isotope` take the place of the header's.
     """
     if not (0 < calibration < math.inf and (duration_s is None or 0 < duration_s < math.inf)):
@@ -65,10 +71,11 @@ def bq_per_ml(
             raise InputError("Bq/mL needs the isotope, which the header lacks: add --isotope")
         known = find_isotope(name)
         half_life_s, branching = half_life_s or known.half_life_s, branching or known.branching
+    seconds = sum(duration for _, duration in frames)
     if "decay" in acquisition.corrections:
-        return calibration / branching / sum(duration for _, duration in frames)
+        return Calibration(calibration / branching / seconds, 1.0)
     if max(abs(start) for start, _ in frames) > 30 * half_life_s:
         raise InputError("the scan starts more than 30 half-lives from time zero: check the isotope and the start time")
     rate = math.log(2) / half_life_s
     decays_s = sum(-math.exp(-rate * start) * math.expm1(-rate * duration) / rate for start, duration in frames)
-    return calibration / branching / decays_s
+    return Calibration(calibration / branching / decays_s, seconds / decays_s)

@@ -63,7 +63,7 @@ def to_per_cm(volume: Volume, name: str, unit: str | None = None) -> Volume:
 
 
 def read_hardware(path: Path, acquisition: Acquisition) -> Volume:
-    """A map of the couch, head holder or coils, in 1/cm. It has no tissue to go by, so only its densest part is judged."""
+    """A map of the couch, head holder or coils, in 1/cm. With no tissue to go by, its densest part is judged."""
     volume = read_image(path, acquisition)
     densest = np.quantile(_positive_sample(volume, path.name), 0.99)
     if volume.values.min() < -WATER_MU_PER_CM / 2 or not 0.025 <= densest <= 3:

@@ -160,7 +160,8 @@ def _assemble(
         expected = smooth_delayeds(prompts.delayeds, sensitivity)
     if expected is not None and expected.shape[2] < layout.tof_bins:
         expected = expected / layout.tof_bins
-    return Sinogram(counts, layout.rebinned() if rebinned else layout, sensitivity, expected, acquisition, tuple(notes))
+    layout = layout.rebinned() if rebinned else layout
+    return Sinogram(counts, layout, sensitivity, expected, acquisition, tuple(notes), norm is not None)
 
 
 def _matches(other: Layout, layout: Layout) -> bool:

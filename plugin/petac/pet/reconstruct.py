@@ -67,7 +67,7 @@ def reconstruct(
     sinogram: Sinogram,
     grid: Grid,
     mu_per_cm: np.ndarray | None,
-    settings: Settings = Settings(),  # noqa: B008
+    settings: Settings = Settings(),
     progress: Callable[[int, int], None] | None = None,
 ) -> Reconstruction:
     """With no map, there is no correction for attenuation or scatter. The grid must hold the whole patient."""

@@ -45,7 +45,7 @@ def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, 
     angles = layout.angles_rad[0] + np.arange(_DETECTORS) * turn
     ring_mm = radius_mm * np.stack([np.cos(angles), np.sin(angles)], axis=1)
     widest = min(math.ceil(math.asin(abs(layout.offsets_mm).max() / radius_mm) / turn) + 1, _DETECTORS // 4 - 1)
-    # A line at angle phi and offset R sin(beta) ends at phi - (90 degrees - beta), where u is positive, and at phi + that.
+    # The line at phi and R sin(beta) ends 90 degrees - beta to each side of phi; u is positive at the first end.
     views, bins = np.arange(_VIEWS + 1) * (_DETECTORS // 2 // _VIEWS), np.arange(-widest, widest + 1)
     pairs = (views[:, None, None] + (_DETECTORS // 4 - bins)[:, None] * [-1, 1]).reshape(-1, 2) % _DETECTORS
     u_mm = centred(2 * int(radius_mm / _POSITION_MM) + 1 if layout.tof_bins > 1 else 1, _POSITION_MM)

@@ -25,6 +25,7 @@ class Sinogram:
     acquisition: Acquisition = field(default_factory=Acquisition)
     notes: tuple[str, ...] = ()
     """What was assumed or decided on reading."""
+    has_norm: bool = False
 
     def __post_init__(self) -> None:
         if self.counts.shape != self.layout.shape:

@@ -33,7 +33,7 @@ def tails(sinogram: Sinogram, survival: np.ndarray) -> np.ndarray:
 
 
 def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> TailFit:
-    """For a rebinned sinogram without time of flight. The scale may drift along the axis, as outside activity makes it."""
+    """For a rebinned sinogram without time of flight. Activity outside the scanner makes the scale drift along z."""
     net = sinogram.counts if sinogram.randoms is None else sinogram.counts - sinogram.randoms
     simulated = scatter * sinogram.sensitivity
     measured_tails, simulated_tails, simulated_all = (
@@ -53,13 +53,13 @@ def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> 
         warnings.append(f"{np.sum(~usable)} planes have no tails to fit scatter to, and take their neighbours' scale.")
     if scale.max() > MAX_SCALE:
         warnings.append(
-            f"The scatter scale, up to {scale.max():.3g}, is clamped to {MAX_SCALE:g} in {np.sum(scale > MAX_SCALE)} planes: "
-            "look for randoms that were not given, or for activity outside the attenuation map."
+            f"The scatter scale, up to {scale.max():.3g}, is clamped to {MAX_SCALE:g} in {np.sum(scale > MAX_SCALE)} "
+            "planes: look for randoms that were not given, or for activity outside the attenuation map."
         )
     if scale.min() <= 0.05:
         warnings.append(
-            f"The tails of {np.sum(scale <= 0.05)} planes are empty, so the scatter scale is clamped at or near 0 there: "
-            "the sinogram may be free of scatter already."
+            f"The tails of {np.sum(scale <= 0.05)} planes are empty, so the scatter scale is clamped at or near "
+            "0 there: the sinogram may be free of scatter already."
         )
     share = float(simulated_tails.sum() / simulated_all.sum())
     return TailFit(np.clip(scale, 0, MAX_SCALE).astype(np.float32), share, warnings)

@@ -1,0 +1,64 @@
+"""CPU seconds of OSEM in petac and in STIR, on one thread each, from files on disk to an image on disk.
+
+The Discovery ST, 2 iterations of 21 subsets with attenuation factors, to 128 x 128 x 47: rebinned, then all 576 planes.
+"""
+
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numba
+import numpy as np
+from stir_tools import Stir, arguments
+
+from petac.imaging.interfile_image import write_interfile_image
+from petac.pet.layout import Layout
+from petac.pet.osem import osem
+from petac.pet.projector import Projector, attenuation_factors
+from petac.pet.read import read_sinogram
+from petac.pet.scanner import find_scanner
+from petac.pet.sinogram import Sinogram
+from petac.pet.stir import stir_grid
+from petac.pet.write import write_projections, write_sinogram
+
+GRID = stir_grid(128, 3.195)
+SPACING_MM = np.array([*GRID.pixel_mm, 3.27])
+
+
+def write_scan(layout: Layout, folder: Path) -> None:
+    """A 20 cm cylinder of water. Projecting it also loads petac's compiled kernels, as starting STIR loads its own."""
+    disc = np.hypot(GRID.positions_mm(0)[:, None] - 20, GRID.positions_mm(1)) < 100
+    cylinder = np.repeat(disc[..., None], 47, axis=2).astype(np.float32)
+    survival = attenuation_factors(0.096 * cylinder, layout, GRID)
+    counts = Projector(layout, GRID).forward(0.2 * cylinder) * survival * layout.ring_pairs
+    for view, rng in zip(counts, np.random.default_rng(0).spawn(len(counts)), strict=True):
+        view[...] = rng.poisson(view)
+    sinogram = Sinogram.of(counts, layout)
+    write_sinogram(sinogram, folder / "prompts.hs")
+    write_projections(1 / survival, layout, sinogram.acquisition, folder / "factors.hs")
+    write_interfile_image(np.ones_like(cylinder), SPACING_MM, "HFS", (0, 0), folder / "start.hv")
+
+
+def petac_seconds(folder: Path) -> float:
+    start = time.process_time()
+    sinogram, factors = read_sinogram(folder / "prompts.hs"), read_sinogram(folder / "factors.hs").counts
+    image = osem(sinogram, GRID, survival=np.reciprocal(factors, out=factors), iterations=2, subsets=21)
+    write_interfile_image(image, SPACING_MM, "HFS", (0, 0), folder / "petac.hv")
+    return time.process_time() - start
+
+
+def main() -> None:
+    options, scanner = arguments(__doc__).parse_args(), find_scanner("Discovery ST")
+    numba.config.NUMBA_NUM_THREADS = 1
+    for name, layout in (("rebinned", Layout.of(scanner).rebinned()), ("3D", Layout.of(scanner))):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_scan(layout, folder := Path(scratch))
+            ours = petac_seconds(folder)
+            _, theirs = Stir(options.stir, folder).osem("prompts.hs", "factors.hs", "start.hv", 2, 21)
+        print(f"{name}: petac {ours:.2f} s, STIR {theirs:.1f} s, {theirs / ours:.1f} times as long", flush=True)
+    print(f"petac's peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Where a reconstruction's attenuation map comes from: a file, a CT, or the sinogram itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydicom.dataset import Dataset
+
+from petac.ct.attenuation import hu_to_mu
+from petac.errors import InputError
+from petac.imaging.ct import CtScan, read_ct, read_ct_series
+from petac.imaging.dicom import ct_header
+from petac.imaging.dicom.pixels import read_stack
+from petac.imaging.dicom.series import find_series, pick_series
+from petac.imaging.files import is_volume_file
+from petac.imaging.volume import Volume
+from petac.jobs.recon_options import ReconOptions
+from petac.pet.mu_input import read_mu, to_per_cm
+from petac.pet.rebin import rebin
+from petac.pet.sinogram import Sinogram
+
+if TYPE_CHECKING:
+    from petac.learning.store import ModelStore
+
+
+@dataclass(frozen=True, eq=False)
+class SourcedMap:
+    mu: Volume
+    source: str
+    model: str = ""
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    study: Dataset | None = None
+    """The header of the DICOM series that it came from."""
+
+
+def find_map(sinogram: Sinogram, options: ReconOptions, hardware: Volume | None) -> SourcedMap:
+    path, unit = options.mu, options.mu_unit and options.mu_unit.lower()
+    if path is None:
+        from petac.mumap.predict import predict_mumap
+
+        result = predict_mumap(rebin(sinogram), model=options.model, store=_store(options), hardware=hardware)
+        notes = [note for note in result.notes if note not in sinogram.notes]
+        return SourcedMap(result.mu, "predicted from the sinogram", result.model, result.warnings, notes)
+    if not path.exists():
+        raise InputError(f"the attenuation map {path} does not exist")
+    if unit == "hu" and is_volume_file(path):
+        return _from_ct(read_ct(path), path, options)
+    if is_volume_file(path) or path.suffix.lower() == ".hv":
+        return SourcedMap(read_mu(path, sinogram.acquisition, unit), path.name)
+
+    found = find_series(path)
+    maps = [series for series in found if series.modality == "PT" and series.text("Units") == "1CM"]
+    if maps and not any(series.modality == "CT" for series in found):
+        series = pick_series(maps, "PT", options.series)
+        stack = read_stack(series)
+        return SourcedMap(to_per_cm(stack.regular(stack.volume.values), path.name), path.name, study=series.header)
+    return _from_ct(read_ct_series(pick_series(found, "CT", options.series, ct_header.objection)), path, options)
+
+
+def _store(options: ReconOptions) -> "ModelStore | None":
+    if options.site is None:
+        return None
+    from petac.learning.store import ModelStore
+
+    return ModelStore(options.site)
+
+
+def _from_ct(scan: CtScan, path: Path, options: ReconOptions) -> SourcedMap:
+    from petac.jobs.mar import USUAL_KVP, correct_scan
+
+    study = scan.dicom and scan.dicom.header
+    if options.mar == "none":
+        kvp = scan.kvp or options.kvp or USUAL_KVP
+        notes = [f"The CT is taken as {kvp:g} kVp, and is not corrected for metal."]
+        return SourcedMap(
+            scan.to_output(hu_to_mu(scan.hu.values, kvp)), f"the CT {path.name}", "", scan.notes, notes, study
+        )
+    outcome = correct_scan(scan, method=options.mar, kvp=options.kvp, store=_store(options))
+    slices = len(outcome.result.corrected_slices)
+    notes = [
+        *outcome.notes,
+        f"{slices} slices of the CT were corrected for metal." if slices else "The CT holds no metal.",
+    ]
+    return SourcedMap(outcome.mu, f"the CT {path.name}", outcome.result.model, outcome.warnings, notes, study)

@@ -1,0 +1,40 @@
+"""The body as a PET shows it: to check a CT against, and to complete a CT whose field is too small."""
+
+import numpy as np
+from scipy import ndimage, signal
+
+from petac.errors import InputError
+from petac.imaging.volume import Volume
+
+_TISSUE_MU_PER_CM = 0.03
+_SEARCH_MM = 48.0
+_DOUBTFUL_MM, _REFUSED_MM = 7.0, 15.0
+_MOST_OUTSIDE = 0.2
+
+
+def body_in_pet(pet: Volume, mu_per_cm: np.ndarray) -> np.ndarray:
+    """Where uptake is at least half of what is usual in the CT's soft tissue."""
+    smooth = ndimage.gaussian_filter(pet.values, 3 / pet.spacing_mm)
+    in_tissue = smooth[(mu_per_cm > 0.08) & (smooth > 0)]
+    if in_tissue.size == 0:
+        raise InputError("the PET and the CT do not overlap: the PET shows no activity in the CT's tissue")
+    return smooth > 0.5 * np.median(in_tissue)
+
+
+def check_alignment(body: Volume, mu_per_cm: np.ndarray, in_ct: np.ndarray) -> tuple[float, list[str]]:
+    """The least shift in mm that fits the PET's body into the CT's outline, and a warning if it is doubtful.
+
+    Only the outline is compared, so breathing, and a shift along a body of even width, go unseen.
+    """
+    outline = np.stack([ndimage.binary_fill_holes(plane) for plane in (mu_per_cm > _TISSUE_MU_PER_CM).T]).T
+    allowed = (outline | ~in_ct).astype(np.float32)
+    seen = (body.values & in_ct).astype(np.float32)
+    reach = np.rint(_SEARCH_MM / body.spacing_mm).astype(int)
+    padded = np.pad(allowed, np.column_stack([reach, reach]), mode="edge")
+    inside = signal.correlate(padded, seen, mode="valid", method="fft") / max(seen.sum(), 1)
+    shifts_mm = np.linalg.norm((np.argwhere(inside >= inside.max() - 0.01) - reach) * body.spacing_mm, axis=1)
+    shift_mm, outside = float(shifts_mm.min()), 1 - float(inside[tuple(reach)])
+    finding = f"{outside:.0%} of the PET's body lies outside the CT's, and it fits only {shift_mm:.0f} mm or more away"
+    if shift_mm > _REFUSED_MM or outside > _MOST_OUTSIDE:
+        raise InputError(f"the PET and the CT are not aligned: {finding}")
+    return shift_mm, [f"The patient may have moved between the scans: {finding}."] * (shift_mm > _DOUBTFUL_MM)
