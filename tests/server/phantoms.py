@@ -6,11 +6,13 @@ import numpy as np
 from fastapi.testclient import TestClient
 from pydicom.dataset import FileDataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+from scipy.ndimage import binary_dilation
 
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.volume import Volume
 from petac.server.api import create_api
 
+METAL_HU = 12000
 SHAPE = (64, 56, 5)
 AFFINE = np.array([[3.0, 0, 0, -90], [0, 3.0, 0, -80], [0, 0, 4.0, 10], [0, 0, 0, 1]])
 
@@ -26,8 +28,14 @@ def ct(number=0):
     x, y, _ = np.indices(SHAPE)
     hu = np.where(((x - 31) / 27) ** 2 + ((y - 27) / 23) ** 2 < 1, 30 + number, -1000).astype(np.int16)
     hu[18:24, 24:30] = 700
-    hu[metal_mask(number).values == 1] = 8000
+    hu[metal_mask(number).values == 1] = METAL_HU
     return Volume(hu, AFFINE)
+
+
+def is_implant(values, number=0):
+    """Whether a model's mask is that implant. Any weights find its middle; they may differ on its edge."""
+    found, implant = values == 1, metal_mask(number).values == 1
+    return found[implant].mean() >= 0.5 and not (found & ~binary_dilation(implant, np.ones((3, 3, 1)))).any()
 
 
 def saved(volume, path):

@@ -12,7 +12,7 @@ import requests
 from petac.imaging.files import read_volume
 from petac.learning.store import ModelStore
 from petac.resources import resource
-from tests.server.phantoms import ct, metal_mask, saved, write_dicom
+from tests.server.phantoms import ct, is_implant, saved, write_dicom
 from tests.server.running import running_server
 
 AS_SLICER = {"result_extension": ".nrrd", "result_dtype": "uint8"}
@@ -77,7 +77,7 @@ def test_an_uploaded_sinogram_gets_tissue_classes_and_a_mu_map(server):
 def test_eight_clients_at_once_each_get_their_own_case(server):
     with ThreadPoolExecutor(8) as pool:
         labels = list(pool.map(lambda n: infer(server.client(f"client{n}"), "nmar", f"Smith-{n}")[0], range(8)))
-    assert all(np.array_equal(label.values, metal_mask(number).values) for number, label in enumerate(labels))
+    assert all(is_implant(label.values, number) for number, label in enumerate(labels))
 
 
 def test_next_sample_submit_and_a_short_training_run_yield_a_model(server, tmp_path):
@@ -92,7 +92,7 @@ def test_next_sample_submit_and_a_short_training_run_yield_a_model(server, tmp_p
     assert client.info()["datastore"]["completed"] == 3
 
     assert client.train_start("dli_mar", {"steps": 2})["status"] == "RUNNING"
-    assert np.array_equal(infer(client, "nmar", "Smith-dicom")[0].values, metal_mask().values)
+    assert is_implant(infer(client, "nmar", "Smith-dicom")[0].values)
     deadline = time.monotonic() + 900
     while client.train_status(check_if_running=True) and time.monotonic() < deadline:
         time.sleep(1)

@@ -12,11 +12,11 @@ from petac.jobs.mar import correct_scan
 from petac.learning.store import ModelStore
 from petac.resources import resource
 from petac.server.models import MODELS
-from tests.server.phantoms import AFFINE, SHAPE, ct, metal_mask, refusal, saved, write_dicom
+from tests.server.phantoms import AFFINE, SHAPE, ct, is_implant, metal_mask, refusal, saved, write_dicom
 
 
 def test_the_label_comes_by_default_and_each_volume_is_the_librarys(api, studies):
-    assert np.array_equal(api.volume(api.infer("nmar", "two")).values, metal_mask(1).values)
+    assert is_implant(api.volume(api.infer("nmar", "two")).values, 1)
     expected = correct_scan(read_ct(studies / "two.nii.gz"), method="nmar")
     for name, volume in (("ct", expected.ct), ("mu", expected.mu)):
         found = api.volume(api.infer("nmar", "two", result=name))
@@ -27,7 +27,7 @@ def test_the_label_comes_by_default_and_each_volume_is_the_librarys(api, studies
 def test_nifti_has_the_inputs_grid_and_nrrd_the_viewers(api, studies):
     order = [2, 0, 1]
     saved(Volume(ct().values.transpose(order), AFFINE[:, [*order, 3]]), studies / "turned.nii.gz")
-    assert np.array_equal(api.volume(api.infer("nmar", "turned")).values, metal_mask().values.transpose(order))
+    assert is_implant(api.volume(api.infer("nmar", "turned")).values.transpose(np.argsort(order)))
 
     write_dicom(ct(), studies / "tilted", shear_mm=1.2)
     shown = api.volume(api.get("/datastore/image?image=tilted"))
@@ -36,7 +36,9 @@ def test_nifti_has_the_inputs_grid_and_nrrd_the_viewers(api, studies):
 
 
 def test_stock_ohif_gets_plain_bytes(api):
-    response = api.infer("nmar", "one", result_extension=".nrrd", result_dtype="uint8", result_compress=False)
+    response = api.infer(
+        "nmar", "one", metal_mask(), result_extension=".nrrd", result_dtype="uint8", result_compress=False
+    )
     assert response.content.endswith(b"\n\n" + metal_mask().values.tobytes("F"))
 
 
@@ -93,7 +95,7 @@ def test_a_request_that_can_be_mended_says_how(api, model, case, params, status,
 
 def test_an_uploaded_file_is_corrected_and_does_not_become_a_case(api):
     response = api.post("/infer/nmar?output=image", files={"file": api.form(ct(5), "ct.nii.gz")})
-    assert np.array_equal(api.volume(response).values, metal_mask(5).values)
+    assert is_implant(api.volume(response).values, 5)
     assert api.ids() == ["one", "two"]
 
 

@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from petac.imaging.files import read_volume
 from petac.imaging.volume import Volume
 from petac.resources import resource
 from petac.server.accounts import Accounts, Role
 from petac.server.datastore import open_datastore
 from petac.server.results import Results
 from petac.server.site import open_site
-from tests.server.phantoms import ct, metal_mask, saved, write_dicom
+from tests.server.phantoms import ct, is_implant, metal_mask, saved, write_dicom
 from tests.server.running import running_server, slicer_module_folder
 
 pytestmark = pytest.mark.browser
@@ -162,10 +161,12 @@ def test_a_volume_opened_in_slicer_is_corrected_and_then_submitted(desk, datasto
     desk("start", LOGIN)
     desk("open_file", str(path), "my volume")
     desk("infer", "nmar")
-    assert points(desk("segment", "metal")) == points(read_volume(path), 8000)
+    found = desk("segment", "metal")
+    assert is_implant(found.values, 7)
+    assert np.allclose(found.affine, FEET_FIRST_PRONE)
     assert "my volume corrected CT" in desk("companion", True)[1]
     desk("submit")
-    assert points(stored(datastore, "my volume")) == points(read_volume(path), 8000)
+    assert points(stored(datastore, "my volume")) == points(found)
 
 
 def test_training_starts_shows_progress_and_stops(desk):

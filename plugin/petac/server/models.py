@@ -38,7 +38,7 @@ class Model:
     description: str
     run: Callable[[Order], Made]
     weights: tuple[str, ...]
-    """The networks that its result depends on."""
+    """The networks that its result depends on. That of dli_mar finds the metal for every method."""
 
 
 def _correct(method: str, order: Order) -> Made:
@@ -80,7 +80,7 @@ MODELS = {
     "dlp_mar": Model(
         "ct", "Metal artefact reduction by a network on projections", partial(_correct, "dlp"), ("dlp_mar", "dli_mar")
     ),
-    "nmar": Model("ct", "Normalised metal artefact reduction, with no network", partial(_correct, "nmar"), ()),
+    "nmar": Model("ct", "Normalised metal artefact reduction", partial(_correct, "nmar"), ("dli_mar",)),
 }
 DEFAULT_MODELS: dict[Kind, str] = {"sinogram": "sino2mumap", "ct": "dli_mar"}
 
