@@ -4,6 +4,7 @@ import { SOURCE } from './viewports.js';
 
 const ID = 'petac';
 const TYPE = 'Labelmap';
+const modifiedEvent = () => ohif.cornerstoneTools.Enums.Events.SEGMENTATION_DATA_MODIFIED;
 
 export const CLASSES = {
   metal: { title: 'Metal', colour: [255, 70, 70] },
@@ -13,7 +14,7 @@ export const CLASSES = {
 
 export class Mask {
   #slices;
-  #writing = false;
+  #onModified;
 
   /** `classes` lists `{name, value}`. A segment's index is its stored value, so nothing is renumbered. */
   static async create(displaySet, classes, onEdit) {
@@ -28,12 +29,17 @@ export class Mask {
 
   constructor(onEdit) {
     const { cache } = ohif.cornerstone;
-    const service = ohif.segmentationService;
-    const { imageIds } = service.getSegmentation(ID).representationData[TYPE];
+    const { imageIds } = ohif.segmentationService.getSegmentation(ID).representationData[TYPE];
     // A full cache drops any image that lacks this key, and a label's slice cannot be fetched again.
     for (const imageId of imageIds) cache._imageCache.get(imageId).sharedCacheKey = ID;
     this.#slices = imageIds.map(imageId => cache.getImage(imageId).voxelManager.getScalarData());
-    service.subscribe(service.EVENTS.SEGMENTATION_DATA_MODIFIED, () => this.#writing || onEdit());
+    // Cornerstone also raises this event when it merely redraws. Only a stroke names the slices that it changed.
+    this.#onModified = ({ detail }) => detail.modifiedSlicesToUse && onEdit();
+    ohif.cornerstone.eventTarget.addEventListener(modifiedEvent(), this.#onModified);
+  }
+
+  close() {
+    ohif.cornerstone.eventTarget.removeEventListener(modifiedEvent(), this.#onModified);
   }
 
   /** The voxels as they are now. A Blob is a copy, so later strokes do not change it. */
@@ -45,9 +51,7 @@ export class Mask {
     const size = this.#slices[0].length;
     if (voxels.length !== size * this.#slices.length) throw new Error('The label does not fit the displayed image.');
     this.#slices.forEach((slice, index) => slice.set(voxels.subarray(index * size, (index + 1) * size)));
-    this.#writing = true;
     ohif.cornerstoneTools.segmentation.triggerSegmentationEvents.triggerSegmentationDataModified(ID);
-    this.#writing = false;
   }
 
   /** The slice with the most labelled voxels, or the middle one if there are none. */

@@ -24,6 +24,7 @@ export function openReview(study) {
 
 export function closeReview() {
   if (current.state.unsaved) drafts.set(current.study, current.mask.read());
+  current.mask?.close();
   current.closed = true;
   current = null;
 }

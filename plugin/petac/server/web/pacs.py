@@ -12,6 +12,7 @@ import pydicom
 import requests
 from dicomweb_client import DICOMwebClient
 from monailabel.config import settings
+from pydicom.dataset import validate_file_meta
 from pydicom.errors import InvalidDicomError
 
 from petac.errors import InputError
@@ -72,6 +73,10 @@ class PacsSource:
             held = _search(query, "SOPInstanceUID")
             missing = (instance for instance in chain([first], instances) if instance.SOPInstanceUID not in held)
             while batch := list(islice(missing, BATCH_SIZE)):
+                for instance in batch:
+                    instance.preamble = bytes(128)  # without one it is sent, and kept, as a file that few can read
+                    instance.file_meta.FileMetaInformationGroupLength = 0  # pydicom fills this in
+                    validate_file_meta(instance.file_meta)
                 if client.store_instances(batch).get("FailedSOPSequence"):
                     raise SourceError(f"the PACS refused to store part of a {first.Modality} series: see its log")
                 sent = True
