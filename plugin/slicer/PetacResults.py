@@ -2,7 +2,7 @@
 
 import qt
 import slicer
-from PetacResultsLib.logic import Refused, load_results
+from PetacResultsLib.logic import Refused, fitting_model, load_results
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleWidget
 
 
@@ -37,7 +37,7 @@ class PetacResultsWidget(ScriptedLoadableModuleWidget):
             with slicer.util.WaitCursor():
                 loaded = load_results(
                     stock.logic._client(),
-                    stock.ui.segmentationModelSelector.currentText,
+                    fitting_model(stock.models, stock.ui.segmentationModelSelector.currentText, stock.current_sample),
                     stock.current_sample["id"],
                     stock._volumeNode,
                     stock._segmentNode if from_edits else None,

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import sys
+import traceback
 import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,8 +20,9 @@ import vtk
 
 URL, FOLDER, STOCK, COMPANION = sys.argv[1:]
 scene = slicer.mrmlScene = slicer.vtkMRMLScene()
-segmentations = slicer.vtkSlicerSegmentationsModuleLogic()
+segmentations, volumes = slicer.vtkSlicerSegmentationsModuleLogic(), slicer.vtkSlicerVolumesLogic()
 segmentations.SetMRMLScene(scene)
+volumes.SetMRMLScene(scene)
 settings, errors = {}, []
 
 
@@ -51,6 +53,9 @@ class Base:
     def __init__(self, *arguments):
         self.layout = MagicMock()
 
+    def setup(self):
+        pass
+
 
 bases = [f"ScriptedLoadableModule{part}" for part in ("", "Widget", "Logic", "Test")]
 sys.modules |= {
@@ -63,7 +68,7 @@ sys.modules |= {
     "slicer.ScriptedLoadableModule": SimpleNamespace(**dict.fromkeys(bases, Base)),
 }
 slicer.app = MagicMock()
-slicer.modules = MagicMock(**{"segmentations.logic.return_value": segmentations})
+slicer.modules = MagicMock(**{"segmentations.logic.return_value": segmentations, "volumes.logic.return_value": volumes})
 vars(slicer.util).update(
     settingsValue=lambda key, default, **_: settings.get(key.partition("/")[2], default),
     saveNode=lambda node, path: storage_for(node, path).WriteData(node),
@@ -177,4 +182,8 @@ desk = Desk()
 for line in sys.stdin:
     method, arguments, options = json.loads(line)
     errors.clear()
-    print(json.dumps([getattr(desk, method)(*arguments, **options), errors]), file=answers, flush=True)
+    try:
+        answer = getattr(desk, method)(*arguments, **options)
+    except Exception:
+        answer, errors[:] = None, [*errors, traceback.format_exc()]
+    print(json.dumps([answer, errors]), file=answers, flush=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from petac.imaging.orientation import reorient_like
 from petac.imaging.volume import Volume
 from petac.resources import resource
 from petac.server.accounts import Accounts, Role
@@ -47,14 +48,20 @@ def datastore(server):
 def desk(server, tmp_path_factory):
     if "PETAC_SLICER_PYTHON" not in os.environ:
         pytest.fail("Set PETAC_SLICER_PYTHON to a Python that has slicer-core and requests")
-    command = [os.environ["PETAC_SLICER_PYTHON"], "-P", Path(__file__).with_name("slicer_desk.py"), server.url]
+    command = [
+        os.environ["PETAC_SLICER_PYTHON"],
+        "-P",
+        "-Xfaulthandler",
+        Path(__file__).with_name("slicer_desk.py"),
+        server.url,
+    ]
     command += [tmp_path_factory.mktemp("desk"), slicer_module_folder(), resource("plugin/slicer")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def call(method, *arguments, **options):
             print(json.dumps([method, arguments, options]), file=process.stdin, flush=True)
             answer, errors = json.loads(process.stdout.readline())
-            assert errors == []
+            assert not errors, "\n".join(errors)
             return Volume(**np.load(answer)) if method in ("segment", "volume") else answer
 
         yield call
@@ -75,6 +82,7 @@ def stored(datastore, name):
 
 
 def assert_same(found, expected):
+    found = reorient_like(found, expected.affine)  # Slicer flips a left-handed volume as it loads it
     assert np.allclose(found.affine, expected.affine, atol=1e-3)
     assert np.array_equal(found.values, expected.values)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nrrd
 import numpy as np
+from scipy.linalg import polar
 
 from petac.errors import InputError
 from petac.imaging.files import read_volume
@@ -20,9 +21,9 @@ TOLERANCE_VOXELS = 0.05
 def read_label(path: Path, image: Volume, kind: Kind, names: Sequence[str] | None = None) -> Volume:
     """Value n in the file is the nth of `names`. With none, the file is in petac's numbering already."""
     label = _read_bytes(path, image) if path.suffix == ".bin" else read_volume(path)
-    # Slicer's own format names its segments, and is cropped to them.
-    segments = _segment_names(path)
-    values = _place(label, image, may_be_cropped=bool(segments))
+    # Slicer's own format names its segments, and may be cropped to them or have finer voxels.
+    segments, label = _segment_names(path), reorient_like(label, image.affine)
+    values = _place(_coarsened(label, image) if segments else label, image, may_be_cropped=bool(segments))
     return image.with_values(_renumber(values, segments or dict(enumerate(names or LABELS[kind], 1)), kind))
 
 
@@ -41,9 +42,22 @@ def _segment_names(path: Path) -> dict[int, str]:
     return {int(value): fields[f"{segment}_Name"] for value, segment in zip(values, segments, strict=True)}
 
 
+def _coarsened(label: Volume, image: Volume) -> Volume:
+    steps = np.maximum(np.rint(image.spacing_mm / label.spacing_mm), 1).astype(int)
+    affine = label.affine @ np.diag([*steps, 1])
+    affine[:3, 3] = label.position_mm((steps - 1) / 2)
+    return Volume(label.values[tuple(slice(step // 2, None, step) for step in steps)], affine)
+
+
+def _right_angled(image: Volume) -> Volume:
+    """A tilted CT's grid as ITK writes it to NIfTI, which is how Slicer submits: the nearest one with no shear."""
+    affine = image.affine.copy()
+    affine[:3, :3] = polar(affine[:3, :3] / image.spacing_mm)[0] * image.spacing_mm
+    return Volume(image.values, affine)
+
+
 def _place(label: Volume, image: Volume, may_be_cropped: bool) -> np.ndarray:
-    """Only flips and swaps of axes are undone. Resampling would hide a label that was drawn on another image."""
-    label = reorient_like(label, image.affine)
+    """Nothing is resampled, since that would hide a label that was drawn on another image."""
     shape, full = np.array(label.values.shape), np.array(image.values.shape)
     corners = np.array(list(itertools.product(*((0, size - 1) for size in shape))))
     found = image.index_of(label.position_mm(corners))
@@ -51,7 +65,8 @@ def _place(label: Volume, image: Volume, may_be_cropped: bool) -> np.ndarray:
     if (start < 0).any() or (start + shape > full).any() or not (may_be_cropped or (shape == full).all()):
         sizes = [" x ".join(map(str, size)) for size in (shape, full)]
         raise InputError(f"the label is not on the case's grid: it has {sizes[0]} voxels, and the case {sizes[1]}")
-    if (miss := np.abs(found - corners - start).max()) > TOLERANCE_VOXELS:
+    readings = (found, _right_angled(image).index_of(label.position_mm(corners)))
+    if (miss := min(np.abs(reading - corners - start).max() for reading in readings)) > TOLERANCE_VOXELS:
         raise InputError(f"the label is not on the case's grid: its corners are up to {miss:.2f} voxels off")
     if (shape == full).all():
         return label.values

@@ -24,6 +24,12 @@ class Loaded:
     summary: dict
 
 
+def fitting_model(models, chosen, sample):
+    """The chosen model, unless it is for the other kind of case, as it is on a CT straight after Next Sample."""
+    fitting = [name for name, model in models.items() if model["case_kind"] == sample.get("kind", "ct")]
+    return chosen if chosen in fitting else fitting[0]
+
+
 def load_results(client, model, case_id, original, segmentation=None, session_id=None):
     """Run the model, and load its volumes beside the original. Those from an earlier run are replaced.
 
