@@ -6,6 +6,7 @@ The Discovery ST, 2 iterations of 21 subsets with attenuation factors, to 128 x 
 import resource
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numba
@@ -27,7 +28,7 @@ SPACING_MM = np.array([*GRID.pixel_mm, 3.27])
 
 
 def write_scan(layout: Layout, folder: Path) -> None:
-    """A 20 cm cylinder of water. Projecting it also loads petac's compiled kernels, as starting STIR loads its own."""
+    """A 20 cm cylinder of water. Making it also loads petac's compiled kernels, which is not timed."""
     disc = np.hypot(GRID.positions_mm(0)[:, None] - 20, GRID.positions_mm(1)) < 100
     cylinder = np.repeat(disc[..., None], 47, axis=2).astype(np.float32)
     survival = attenuation_factors(0.096 * cylinder, layout, GRID)
@@ -35,6 +36,7 @@ def write_scan(layout: Layout, folder: Path) -> None:
     for view, rng in zip(counts, np.random.default_rng(0).spawn(len(counts)), strict=True):
         view[...] = rng.poisson(view)
     sinogram = Sinogram.of(counts, layout)
+    osem(Sinogram.of(counts[:4], replace(layout, views=4)), GRID, iterations=1)
     write_sinogram(sinogram, folder / "prompts.hs")
     write_projections(1 / survival, layout, sinogram.acquisition, folder / "factors.hs")
     write_interfile_image(np.ones_like(cylinder), SPACING_MM, "HFS", (0, 0), folder / "start.hv")

@@ -18,7 +18,7 @@ from petac.pet.sinogram import Sinogram
 from petac.tomo.fbp import fbp
 from petac.tomo.geometry import Grid
 
-PER_CM = {"1/cm": 1.0, "1/mm": 10.0, "1e-4/cm": 1e-4}
+PER_CM = {"1e-4/cm": 1e-4, "1/cm": 1.0, "1/mm": 10.0}
 """What each unit of a map is worth."""
 
 _TISSUE_PER_CM = (0.06, 0.165)  # from fat to bone; water at CT energies is above it
@@ -44,10 +44,15 @@ def to_per_cm(volume: Volume, name: str, unit: str | None = None) -> Volume:
         raise InputError(f"unknown unit {unit!r}: choose from {', '.join(PER_CM)} and hu")
     if volume.values.min() < -500:
         raise InputError(f"{name} is in HU, not in 1/cm: if it is a CT, add --mu-unit hu")
-    positive = _positive_sample(volume, name)
-    tissue = float(np.median(positive[positive >= 0.3 * np.quantile(positive, 0.95)]))
+    ranked = _positive_sample(volume, name)
     low, high = _TISSUE_PER_CM
-    fitting = next((other for other, worth in PER_CM.items() if low <= tissue * worth <= high), None)
+    # Shares of the whole mass, so that neither much faint air nor a little dense metal decides.
+    shares = {
+        other: ranked[(low <= ranked * worth) & (ranked * worth <= high)].sum() / ranked.sum()
+        for other, worth in PER_CM.items()
+    }
+    fitting = next((other for other, share in shares.items() if share > 0.2), None)
+    tissue = ranked[np.searchsorted(ranked.cumsum(), ranked.sum() / 2)]
     if fitting != (unit or "1/cm") and not (unit and low / 2 <= tissue * PER_CM[unit] <= 3 * high):
         seen = f"tissue in {name} reads {tissue:.3g}, where water is {WATER_MU_PER_CM} in 1/cm at 511 keV"
         if fitting is None:
@@ -65,7 +70,8 @@ def to_per_cm(volume: Volume, name: str, unit: str | None = None) -> Volume:
 def read_hardware(path: Path, acquisition: Acquisition) -> Volume:
     """A map of the couch, head holder or coils, in 1/cm. With no tissue to go by, its densest part is judged."""
     volume = read_image(path, acquisition)
-    densest = np.quantile(_positive_sample(volume, path.name), 0.99)
+    ranked = _positive_sample(volume, path.name)
+    densest = ranked[np.searchsorted(ranked.cumsum(), 0.95 * ranked.sum())]
     if volume.values.min() < -WATER_MU_PER_CM / 2 or not 0.025 <= densest <= 3:
         unit = (
             "HU"
@@ -81,13 +87,13 @@ def read_hardware(path: Path, acquisition: Acquisition) -> Volume:
 
 
 def _positive_sample(volume: Volume, name: str) -> np.ndarray:
-    """Without the faint values of air, which may far outnumber the rest."""
+    """Sorted."""
     values = volume.values
     sample = values[tuple(slice(None, None, max(length // 128, 1)) for length in values.shape)]
     positive = sample[sample > 0]
     if not positive.size:
         raise InputError(f"{name} is empty: no value is above 0")
-    return positive[positive >= 0.05 * np.quantile(positive, 0.995)]
+    return np.sort(positive).astype(np.float64)
 
 
 def place_mu(mu: Volume, sinogram: Sinogram, grid: Grid) -> tuple[np.ndarray, list[str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numba import njit
 from scipy import ndimage
 
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
@@ -52,14 +53,16 @@ class Osem:
         self._fwhm_mm = np.sqrt(psf_fwhm_mm**2 + FWHM_PER_SIGMA**2 * np.array([*aperture, 0]))
         count = subset_count(layout, subsets)
         self._subsets = [slice(first, None, count) for first in range(count)]
-        seen = [
+        self._seen = [
             self._adjoint(np.broadcast_to(self._weights(views), self._counts(views).shape), views)
             for views in self._subsets
         ]
-        total = sum(seen[1:], seen[0])
-        self._support = (field_of_view(layout, grid) & (total > 0)).astype(np.float32)
-        self._level = max(sinogram.counts.sum(dtype=np.float64), 0) / max(np.vdot(total, self._support), 1e-30)
-        self._inverses = [np.divide(1, one, out=np.zeros_like(one), where=one > 1e-30) for one in seen]
+        total = np.zeros(self._projector.image_shape, np.float32)
+        for seen in self._seen:
+            total += seen
+        self._support = field_of_view(layout, grid) & (total > 0)
+        counts = max(sinogram.counts.sum(dtype=np.float64), 0)
+        self._level = counts / max(total.sum(dtype=np.float64, where=self._support), 1e-30)
 
     def run(
         self,
@@ -69,11 +72,10 @@ class Osem:
         progress: Callable[[int, int], None] | None = None,
     ) -> np.ndarray:
         """`scatter` is for one unit of sensitivity, as `single_scatter` gives it."""
-        image = self._support * np.float32(self._level) if start is None else start * self._support
-        floor = self._support * np.float32(1e-9 * self._level)  # a voxel at 0 could never come back
+        image = np.multiply(self._support, self._level if start is None else start, dtype=np.float32, order="C")
         steps = iterations * len(self._subsets)
         for step in range(steps):
-            views, inverse = self._subsets[step % len(self._subsets)], self._inverses[step % len(self._subsets)]
+            views, seen = self._subsets[step % len(self._subsets)], self._seen[step % len(self._subsets)]
             weights = self._weights(views)
             expected = self._projector.forward(self._blur(image), views)
             expected *= weights
@@ -83,9 +85,7 @@ class Osem:
                 expected += _of_views(self._sinogram.randoms, views)
             ratio = np.divide(weights, expected, out=expected, where=expected > 1e-20 * self._level)
             ratio *= self._counts(views)
-            update = self._adjoint(ratio, views) * inverse
-            np.multiply(image, update, out=image, where=inverse > 0)
-            np.maximum(image, floor, out=image)
+            _update(image.ravel(), self._adjoint(ratio, views).ravel(), seen.ravel(), np.float32(1e-9 * self._level))
             if progress:
                 progress(step + 1, steps)
         return image
@@ -102,6 +102,14 @@ class Osem:
 
     def _adjoint(self, values: np.ndarray, views: slice) -> np.ndarray:
         return self._blur(self._projector.adjoint(values, views))
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _update(image: np.ndarray, ratios: np.ndarray, seen: np.ndarray, floor: np.float32) -> None:
+    """A voxel that the subset does not see is left alone, and none falls to 0, from which it could never come back."""
+    for voxel in range(len(image)):
+        value = image[voxel]
+        image[voxel] = max(value * (ratios[voxel] / seen[voxel]), floor) if (value > 0) & (seen[voxel] > 0) else value
 
 
 def _of_views(values: np.ndarray, views: slice) -> np.ndarray:

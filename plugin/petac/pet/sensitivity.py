@@ -69,7 +69,7 @@ def _roughness(totals: np.ndarray, efficiency: np.ndarray) -> float:
 def live_bins(counts: np.ndarray) -> np.ndarray | None:
     """`[view, bin]`, false in the gaps between blocks: bins that are empty in every plane, between busy ones."""
     totals = abs(counts.sum(axis=(2, 3)))
-    busy = ndimage.grey_closing(totals, size=(1, 5)) > 20
+    busy = ndimage.grey_closing(np.pad(totals, ((0, 0), (4, 4))), size=(1, 5))[:, 4:-4] > 20
     gaps = busy & (totals == 0)
     return ~gaps if gaps.sum() > 0.02 * busy.sum() and busy.mean() > 0.2 else None
 

@@ -1,0 +1,135 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pydicom
+import pytest
+from typer.testing import CliRunner
+
+from petac.cli.main import app
+from petac.imaging.dicom.pixels import read_stack
+from petac.imaging.dicom.series import find_series
+from petac.imaging.dicom.standalone import new_study, volume_series
+from petac.imaging.dicom.writing import write_instances
+from petac.imaging.files import read_volume, write_volume
+from petac.imaging.interfile_image import read_interfile_image
+from petac.imaging.orientation import to_lps
+from petac.imaging.resample import resample
+from petac.imaging.volume import Volume
+from petac.pet.projector import attenuation_factors
+from petac.pet.read import read_sinogram
+from petac.pet.write import write_sinogram
+from tests.pet.phantoms import FULL, GRID, REBINNED, centroid_mm, cylinder, scan, scanner_bead
+
+WATER = 0.096 * cylinder()
+SCAN = scan(4 * cylinder(), WATER, FULL, scatter=1.2, position="FFS", frames=((0, 6586.2),), isotope="F-18")
+MAP = Volume(WATER, SCAN.affine(GRID))
+
+
+@pytest.fixture
+def recon(tmp_path):
+    write_sinogram(SCAN, tmp_path / "scan.zip")
+    write_volume(MAP, tmp_path / "mu.nii.gz")
+
+    def run(*words, code=0):
+        words = ["recon", tmp_path / "scan.zip", "--out", tmp_path / "out", "--subsets", 8, *words]
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result.output if code else tmp_path / "out" / "scan"
+
+    return run
+
+
+def core_mean(volume):
+    return resample(volume, WATER.shape, MAP.affine).values[cylinder(radius_mm=55) == 1].mean()
+
+
+def test_bq_per_ml_in_every_format(recon, tmp_path):
+    folder = recon(
+        "--mu", tmp_path / "mu.nii.gz", "--calibration", 1e6, "--dicom", "--interfile", "--acf", "--size", 24
+    )
+    expected = 4 * 1e6 / 0.9686 / (6586.2 / 2 / np.log(2))
+    pet, (series,) = read_volume(folder / "pet.nii.gz"), find_series(folder / "dicom")
+    assert pet.values.shape == (24, 24, 15)
+    middle = (slice(9, 15),) * 2
+    assert pet.values[middle].mean() == pytest.approx(expected, rel=0.02)
+    for other in (read_interfile_image(folder / "pet.hv"), read_stack(series).volume):
+        np.testing.assert_allclose(resample(other, (24, 24, 15), pet.affine).values, pet.values, atol=0.002 * expected)
+    assert (series.header.Units, list(series.header.CorrectedImage)) == ("BQML", ["ATTN", "SCAT", "DECY"])
+    factors = read_sinogram(folder / "acf.hs").counts
+    assert abs(factors * attenuation_factors(WATER, FULL, GRID) - 1).mean() < 0.01
+    figures = json.loads((folder / "report.json").read_text())["figures"]
+    assert figures["Units"] == "Bq/mL"
+    assert figures["Scatter scale from the tails"] == pytest.approx(1.2, rel=0.05)
+
+
+@pytest.mark.parametrize("words", [("--rebin",), ("--method", "fbp"), ("--psf", 4, "--smooth", 5)])
+def test_other_methods_agree_and_say_that_units_are_relative(recon, tmp_path, words):
+    folder = recon("--mu", tmp_path / "mu.nii.gz", *words)
+    assert core_mean(read_volume(folder / "pet.nii.gz")) == pytest.approx(4, rel=0.03)
+    assert "Units are relative" in (folder / "report.html").read_text()
+
+
+def test_a_ct_gives_the_map_and_its_study(recon, tmp_path):
+    ct = to_lps(MAP.with_values(np.rint(1000 * cylinder() - 1000).astype(np.int16)))
+    write_instances(volume_series(ct, "ct", study := new_study("patient", "key"), "CT"), tmp_path / "ct")
+    folder = recon("--mu", tmp_path / "ct", "--mar", "li", "--rebin", "--dicom")
+    assert core_mean(read_volume(folder / "pet.nii.gz")) == pytest.approx(4, rel=0.03)
+    assert pydicom.dcmread(folder / "dicom/0001.dcm").FrameOfReferenceUID == study.FrameOfReferenceUID
+    write_volume(ct, tmp_path / "ct.nii")
+    assert "--mu-unit hu" in recon("--mu", tmp_path / "ct.nii", code=2)
+    folder = recon("--mu", tmp_path / "ct.nii", "--mu-unit", "HU", "--mar", "none", "--rebin")
+    assert core_mean(read_volume(folder / "mu.nii.gz")) == pytest.approx(0.096, rel=1e-3)
+
+
+def test_a_couch_is_corrected_for_once_whichever_map_holds_it(recon, tmp_path):
+    couch = np.zeros_like(WATER)
+    couch[10:45, 44:47] = 0.1
+    write_sinogram(scan(4 * cylinder(), WATER + couch, REBINNED, position="FFS"), tmp_path / "scan.zip")
+    write_volume(MAP.with_values(couch), tmp_path / "couch.nii")
+    write_volume(MAP.with_values(WATER + couch), tmp_path / "both.nii")
+
+    def mean(name, *words):
+        return core_mean(read_volume(recon("--mu", tmp_path / name, "--no-scatter", *words) / "pet.nii.gz"))
+
+    assert mean("mu.nii.gz") < 3.7
+    for name in ("mu.nii.gz", "both.nii"):
+        assert mean(name, "--hardware", tmp_path / "couch.nii") == pytest.approx(4, rel=0.015)
+
+
+def test_an_uncorrected_image_lies_in_the_patient(recon, tmp_path):
+    write_sinogram(
+        scan(scanner_bead((52, -31, 4), FULL), layout=FULL, position="FFP", bed_mm=(-100, 0)), tmp_path / "scan.zip"
+    )
+    pet = read_volume(recon("--uncorrected", "--size", 36) / "pet.nii.gz")
+    assert centroid_mm(pet) == pytest.approx([52, 31, 104], abs=0.5)
+
+
+def test_counts_that_are_already_corrected_need_no_map(recon, tmp_path):
+    write_sinogram(scan(4 * cylinder(), position="FFS", corrections=frozenset({"attenuation"})), tmp_path / "scan.zip")
+    assert core_mean(read_volume(recon() / "pet.nii.gz")) == pytest.approx(4, rel=0.01)
+    assert "already corrected" in recon("--mu", tmp_path / "mu.nii.gz", code=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--mu", "missing.nii"), "does not exist"),
+        (("--uncorrected", "--acf"), "cannot go with"),
+        (("--uncorrected", "--pixel", 0.1), "too large"),
+        (("--uncorrected", "--pixel", "nan"), "--pixel"),
+        (("--iterations", 0), "iterations"),
+        (("--calibration", 5, "--isotope", "Tc-99m"), "unknown isotope"),
+    ],
+)
+def test_bad_requests_get_one_line_and_leave_nothing(recon, tmp_path, words, cause):
+    output = recon(*words, code=2)
+    assert cause in output
+    assert output.count("\n") == 1
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_header_text_stays_text_in_the_report(recon, tmp_path):
+    layout = replace(REBINNED, scanner=replace(REBINNED.scanner, name="<b>scanner</b>"))
+    write_sinogram(scan(cylinder(), layout=layout), tmp_path / "scan.zip")
+    assert "&lt;b&gt;scanner" in (recon("--uncorrected") / "report.html").read_text()
