@@ -48,14 +48,15 @@ export class Overlay {
     this.#erase(); // at once, so that no slice is ever seen under another's overlay
     const imageId = this.#wantedImageId();
     if (!imageId) return;
-    await ohif.cornerstone.imageLoader.loadAndCacheImage(imageId);
+    const image = await ohif.cornerstone.imageLoader.loadAndCacheImage(imageId);
     if (imageId !== this.#wantedImageId()) return;
     this.#erase();
-    viewport(RESULT).addImages([{ imageId, actorUID: ACTOR, callback: ({ imageActor }) => this.#colour(imageActor) }]);
+    viewport(RESULT).addImages([{ imageId, actorUID: ACTOR, callback: ({ imageActor }) => this.#fill(imageActor, image) }]);
     viewport(RESULT).render();
   }
 
-  #colour(actor) {
+  #fill(actor, image) {
+    ohif.cornerstone.utilities.updateVTKImageDataWithCornerstoneImage(actor.getMapper().getInputData(), image);
     const { top } = this.#layer;
     const colours = ohif.cornerstone.utilities.createLinearRGBTransferFunction({ lower: 0, upper: top });
     colours.removeAllPoints();

@@ -23,7 +23,8 @@ export function openReview(study) {
 }
 
 export function closeReview() {
-  if (current.state.unsaved) drafts.set(current.study, current.mask.read());
+  const { unsaved, outdated, result } = current.state;
+  if (unsaved) drafts.set(current.study, { voxels: current.mask.read(), resultId: outdated ? null : result?.id });
   current.mask?.close();
   current.closed = true;
   current = null;
@@ -46,6 +47,7 @@ class Review {
     view: null,
     submitted: null,
     hasLabel: false, // the label has been loaded or painted, so that an empty one is meant
+    fromModel: false, // it came from a model, and has not been submitted since
     unsaved: false, // it holds strokes that have not been submitted
     outdated: false, // it is not the one that the result was made with
     paint: 1,
@@ -88,7 +90,7 @@ class Review {
       if (this.#strokes === strokes) {
         const first = !this.state.hasLabel;
         this.mask.write(voxels);
-        this.#set({ hasLabel: true, unsaved: false, outdated: false });
+        this.#set({ hasLabel: true, fromModel: true, unsaved: false, outdated: false });
         if (first) await viewports.goToSlice(this.mask.fullestSlice());
       }
       await this.#showResult(result);
@@ -108,7 +110,7 @@ class Review {
     return this.#act('Submitting', async () => {
       const strokes = this.#strokes;
       const submitted = await this.#call('PUT', '/label', {}, await gzip(this.mask.read()));
-      this.#set({ submitted, unsaved: this.#strokes !== strokes, notice: 'The label is stored.' });
+      this.#set({ submitted, fromModel: false, unsaved: this.#strokes !== strokes, notice: 'The label is stored.' });
     });
   }
 
@@ -189,12 +191,12 @@ class Review {
   async #restoreLabel({ submitted, result }) {
     const draft = drafts.get(this.study);
     if (draft) {
-      this.mask.write(new Uint8Array(await draft.arrayBuffer()));
+      this.mask.write(new Uint8Array(await draft.voxels.arrayBuffer()));
       drafts.delete(this.study);
-      this.#edited();
+      this.#set({ hasLabel: true, unsaved: true, outdated: draft.resultId !== result?.id });
     } else if (submitted || result) {
       this.mask.write(await this.#getLabel(submitted ? {} : { result_id: result.id }));
-      this.#set({ hasLabel: true });
+      this.#set({ hasLabel: true, fromModel: !submitted });
     }
   }
 

@@ -29,6 +29,7 @@ export const captions = [
   ({ PatientName, PatientID }) => (PatientID === PatientName.Alphabetic ? null : PatientID),
   ({ StudyDate }, { formatDate }) => (StudyDate ? formatDate(StudyDate) : null),
   ({ SeriesDescription }) => SeriesDescription,
+  ({ RescaleType }) => RescaleType,
 ].map(caption => ({
   customizationType: 'ohif.overlayItem',
   contentF: ({ referenceInstance, formatters }) => referenceInstance && caption(referenceInstance, formatters),
@@ -65,11 +66,14 @@ export async function loadSeries(study, series) {
   return loaded();
 }
 
-export function goToSlice(imageIndex) {
-  return Promise.all([SOURCE, RESULT].map(viewportId => viewport(viewportId).setImageIdIndex(imageIndex))).then(() => {
-    // The wheel counts from this, and setImageIdIndex leaves it behind.
-    for (const viewportId of [SOURCE, RESULT]) viewport(viewportId).targetImageIdIndex = imageIndex;
-  });
+export function goToSlice(index) {
+  return Promise.all(
+    [SOURCE, RESULT].map(viewport).map(shown => {
+      const loaded = shown.setImageIdIndex(index);
+      shown.scroll(index - shown.getTargetImageIdIndex(), false); // only this moves the scroll bar and the slice number
+      return loaded;
+    })
+  );
 }
 
 /** Puts a series in the result viewport, and leaves both at the slice, zoom and pan that the user chose. */

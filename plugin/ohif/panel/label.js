@@ -46,8 +46,9 @@ function ClassRow({ review, name, value, active }) {
   );
 }
 
-function describe({ unsaved, submitted }) {
+function describe({ unsaved, fromModel, submitted }) {
   if (unsaved) return 'Your edits are not submitted yet.';
+  if (fromModel) return "This is the model's label. It is not submitted.";
   if (submitted) return `Last submitted by ${submitted.author}, ${new Date(submitted.time).toLocaleString()}.`;
   return 'No label has been submitted.';
 }

@@ -1,6 +1,7 @@
 """OHIF in Chromium, worked as a clinician works it. Every wait is for a condition, never for a time."""
 
 import io
+import json
 import shutil
 from contextlib import contextmanager
 
@@ -124,24 +125,31 @@ class Viewer:
         self.page.mouse.click(*self.on_screen(position_mm))
         self.wait_until("stroked && !ohif.cornerstoneTools.state.isInteractingWithTool")
 
+    def drag(self, tool, position_mm):
+        self.page.locator(f"button[data-cy={tool}]").click()
+        x, y = self.on_screen(position_mm)
+        self.page.mouse.move(x, y)
+        self.page.mouse.down()
+        self.page.mouse.move(x + 20, y + 20, steps=2)
+        self.page.mouse.up()
+
     def shown_label(self):
         """Each labelled voxel as Cornerstone places it: its position in mm, and its value."""
-        return np.array(
-            self.evaluate(
-                """const {cache, metaData} = ohif.cornerstone;
-                const {imageIds} = ohif.segmentationService.getSegmentation('petac').representationData.Labelmap;
-                return imageIds.flatMap(imageId => {
-                  const plane = metaData.get('imagePlaneModule', imageId);
-                  return [...cache.getImage(imageId).voxelManager.getScalarData()].flatMap((value, index) => {
-                    const across = (index % plane.columns) * plane.columnPixelSpacing;
-                    const down = Math.floor(index / plane.columns) * plane.rowPixelSpacing;
-                    const position = plane.imagePositionPatient.map(
-                      (start, axis) => +start + across * plane.rowCosines[axis] + down * plane.columnCosines[axis]);
-                    return value ? [[...position, value]] : [];
-                  });
-                });"""
-            )
-        ).reshape(-1, 4)
+        rows = self.evaluate(
+            """const {cache, metaData} = ohif.cornerstone;
+            const {imageIds} = ohif.segmentationService.getSegmentations()[0].representationData.Labelmap;
+            return JSON.stringify(imageIds.flatMap(imageId => {
+              const plane = metaData.get('imagePlaneModule', imageId);
+              return [...cache.getImage(imageId).voxelManager.getScalarData()].flatMap((value, index) => {
+                const across = (index % plane.columns) * plane.columnPixelSpacing;
+                const down = Math.floor(index / plane.columns) * plane.rowPixelSpacing;
+                const position = plane.imagePositionPatient.map(
+                  (start, axis) => +start + across * plane.rowCosines[axis] + down * plane.columnCosines[axis]);
+                return value ? [[...position, value]] : [];
+              });
+            }));"""
+        )
+        return np.reshape(json.loads(rows), (-1, 4))
 
     def shown_value(self, position_mm, viewport):
         return self.evaluate(

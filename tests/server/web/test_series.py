@@ -49,5 +49,5 @@ def test_a_slice_of_fractions_never_has_whole_extremes():
 
 def test_mu_is_shown_in_the_unit_that_its_caption_names():
     [(header, shown)] = slices_of(Volume(np.reshape([0, 0.096, 0.15, 0.7], (2, 2, 1)), np.eye(4)), MU)
-    assert header.SeriesDescription == "Mu-map, 0.001/cm"
+    assert (header.SeriesDescription, header.RescaleType) == ("Mu-map", "0.001/cm")
     assert shown.T.ravel() == pytest.approx([0, 96, 150, 700], abs=0.01)

@@ -9,6 +9,7 @@ import requests
 from playwright.sync_api import expect
 
 from petac.imaging.files import read_volume
+from petac.imaging.orientation import to_lps
 from petac.resources import resource
 from tests.server.phantoms import saved, write_dicom
 from tests.server.running import running_server
@@ -131,6 +132,9 @@ def test_ct(viewer, site):
         result = download(site, "/petac/result", image=case_id, model="nmar", name=name)
         for place in (BEAD_MM, at(18, 20, 3), at(20, 26, 3)):
             assert viewer.shown_value(place, "result") == pytest.approx(scale * value_at(result, place), abs=0.1)
+    viewer.drag("WindowLevel", BEAD_MM)
+    windows = viewer.evaluate("return ['source', 'result'].map(name => viewport(name).getProperties().voiRange)")
+    assert windows[0] == windows[1] != {"lower": -300, "upper": 499}
     assert "NMAR" in read_report(viewer).upper()
 
     if site.orthanc:
@@ -150,6 +154,13 @@ def test_ct(viewer, site):
         viewer.press("Submit label")
         assert stored_label(site, site.ids[pose]) == painted
 
+    if site.orthanc:
+        with site.orthanc.stopped():
+            while requests.get(f"{site.server.url}/dicomweb/studies").ok:  # the server keeps a listing for a moment
+                viewer.page.wait_for_timeout(100)
+            viewer.page.locator("[data-cy=return-to-work-list]").click()
+            expect(viewer.page.get_by_text("Error: the PACS cannot be reached")).to_be_visible()
+
 
 def test_sinogram(viewer, site):
     viewer.page.get_by_text("Upload", exact=True).click()
@@ -163,10 +174,12 @@ def test_sinogram(viewer, site):
     made = {name: download(site, "/petac/result", image="head", name=name) for name in ("label", "mu")}
     assert voxels(viewer.shown_label()) == voxels_of(made["label"])
     height_mm = viewer.height_mm("source")
+    made["label"] = to_lps(made["label"])
     k = round(made["label"].index_of(np.array([0, 0, height_mm]))[2])
     i, j = np.argwhere(made["label"].values[:, :, k] == 1).mean(axis=0).round() + np.array([9, -5])
     place = made["label"].position_mm(np.array([i, j, k]))
 
+    expect(viewer.page.get_by_text(f"({k + 1}/{made['mu'].values.shape[2]})")).to_have_count(2)
     # Soft tissue is red in the mu-map's colours, over a PET that has none.
     red, green, _ = viewer.colour_at(place, "result")
     assert red > green + 40

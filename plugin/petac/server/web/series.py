@@ -38,7 +38,7 @@ class Series:
         header.SOPClassUID = CTImageStorage if look.modality == "CT" else SecondaryCaptureImageStorage
         header.Modality = look.modality
         header.SeriesInstanceUID, header.SeriesNumber = uid, number
-        header.SeriesDescription = f"{look.title}, {look.unit}"
+        header.SeriesDescription, header.RescaleType = look.title, look.unit
         header.FrameOfReferenceUID = f"{study.StudyInstanceUID}.0"
         spacing_mm = upright.spacing_mm
         header.ImageOrientationPatient = _decimals((upright.affine[:3, :2] / spacing_mm[:2]).T.ravel())
