@@ -16,6 +16,7 @@ from petac.imaging.interfile_image import read_interfile_image
 from petac.imaging.orientation import to_lps
 from petac.imaging.resample import resample
 from petac.imaging.volume import Volume
+from petac.mumap.sample import simulate_phantom_scan
 from petac.pet.projector import attenuation_factors
 from petac.pet.read import read_sinogram
 from petac.pet.write import write_sinogram
@@ -127,6 +128,16 @@ def test_bad_requests_get_one_line_and_leave_nothing(recon, tmp_path, words, cau
     assert cause in output
     assert output.count("\n") == 1
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_with_no_map_a_heads_is_predicted(recon, tmp_path):
+    sinogram, mu = simulate_phantom_scan(np.random.default_rng(0))
+    write_sinogram(sinogram, tmp_path / "scan.zip")
+    write_volume(mu, tmp_path / "mu.nii.gz")
+    common = ("--pixel", 5, "--size", 56, "--iterations", 2, "--rebin")
+    true = read_volume(recon("--mu", tmp_path / "mu.nii.gz", *common) / "pet.nii.gz").values
+    predicted, brain = read_volume(recon(*common) / "pet.nii.gz").values, true > 0.3 * np.quantile(true, 0.999)
+    assert predicted[brain].mean() == pytest.approx(true[brain].mean(), rel=0.08)
 
 
 def test_header_text_stays_text_in_the_report(recon, tmp_path):

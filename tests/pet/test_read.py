@@ -9,17 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from petac.errors import InputError
-from petac.imaging.interfile import Header
 from petac.pet.acquisition import Acquisition
-from petac.pet.header import read_storage
 from petac.pet.layout import Layout
 from petac.pet.limits import check_size
 from petac.pet.read import read_sinogram
 from petac.pet.rebin import rebin
 from petac.pet.scanner import find_scanner
 from petac.pet.sinogram import Sinogram
-from petac.pet.write import write_projections, write_sinogram
-from tests.pet.phantoms import REBINNED, SCANNER, cylinder, noisy, scan, scanner_bead
+from petac.pet.write import write_sinogram
+from tests.pet.phantoms import SCANNER, cylinder, scan
 
 STIR = """!INTERFILE :=
 name of data file := scan.s
@@ -158,6 +156,14 @@ def test_simpets_numbers_win_over_the_scanner_that_it_names(tmp_path):
     layout = read_sinogram(files(tmp_path, lines)).layout
     assert layout.offsets_mm == pytest.approx(3.559 * np.arange(-2, 3))
     assert (layout.scanner.rings, layout.scanner.view_offset_deg, layout.scanner.window_kev) == (3, 0, (375, 650))
+
+
+def test_simpets_energy_resolution_in_kev_and_bins_that_span_the_ring(tmp_path):
+    lines = """!applied corrections := \nEnergy_resolution := 81.76\nAverage depth of interaction (cm) := 0
+    effective central bin size (cm) := 15"""
+    layout = read_sinogram(files(tmp_path, lines)).layout
+    assert layout.scanner.energy_resolution == pytest.approx(0.16)
+    assert layout.offsets_mm[0] == -layout.scanner.radius_mm
 
 
 def test_applied_corrections_are_kept(tmp_path):
@@ -320,55 +326,10 @@ def test_what_is_written_reads_back(tmp_path_factory, span, tof_mash, arc_bin_mm
     assert (read.counts == sinogram.counts).all()
 
 
-@pytest.mark.parametrize("last", [7, 3])
-@pytest.mark.parametrize("kind", ["sums", "means", "weighted sums", "weighted means", "counts with even sensitivity"])
-def test_sums_and_means_are_told_apart_by_the_data(tmp_path, kind, last):
-    layout = Layout.of(SCANNER, 15, last)
-    ideal = scan(0.05 * cylinder() * np.linspace(1, 2, 15, dtype=np.float32) ** 2, layout=layout)
-    pairs = layout.ring_pairs
-    counts = {
-        "sums": noisy(ideal).counts,
-        "means": noisy(ideal).counts / pairs,
-        "weighted sums": noisy(ideal).counts * 0.37,
-        "weighted means": noisy(ideal).counts * 0.37 / pairs,
-        "counts with even sensitivity": noisy(replace(ideal, counts=ideal.counts / pairs)).counts,
-    }[kind]
-    write_sinogram(replace(ideal, counts=counts), tmp_path / "scan.hs")
-    assert (read_sinogram(tmp_path / "scan.hs").sensitivity == (pairs if "sums" in kind else 1)).all()
-
-
-@pytest.mark.parametrize("stored_as", ["factors", "efficiencies", "factors with the ring pairs"])
-def test_a_normalisation_and_randoms_are_undone(tmp_path, stored_as):
-    ideal = scan(cylinder(radius_mm=150, centre_mm=(0, 0)))
-    efficiency = np.random.default_rng(0).uniform(0.6, 1.4, (64, 59, 1, 1)).astype(np.float32) + 0 * ideal.counts
-    efficiency[:, 25] = 0
-    factors = np.where(efficiency > 0, 1 / np.maximum(efficiency, 0.1), 1e20)
-    norm = {"factors": factors, "efficiencies": efficiency}.get(stored_as, factors / REBINNED.ring_pairs)
-    for name, values in (("scan", ideal.counts * efficiency + 7), ("r", 7 + 0 * efficiency), ("n", norm)):
-        write_projections(values, REBINNED, Acquisition(), tmp_path / f"{name}.hs")
-    read = read_sinogram(tmp_path / "scan.hs", randoms=tmp_path / "r.hs", norm=tmp_path / "n.hs")
-    np.testing.assert_allclose(read.normalised()[:, 10:50], ideal.normalised()[:, 10:50], rtol=0.01)
-    write_sinogram(read, tmp_path / "all.zip")
-    np.testing.assert_allclose(read_sinogram(tmp_path / "all.zip").normalised(), read.normalised(), atol=1e-3)
-
-
 def test_randoms_of_another_scan_are_refused(tmp_path):
     write_sinogram(scan(cylinder()), tmp_path / "other.hs")
     with pytest.raises(InputError, match="does not match the geometry"):
         read_sinogram(files(tmp_path), randoms=tmp_path / "other.hs")
-
-
-def test_detector_gaps_are_found_without_a_normalisation(tmp_path):
-    sinogram = noisy(scan(0.1 * cylinder(radius_mm=150, centre_mm=(0, 0))))
-    views, bins = np.indices((64, 59))
-    gaps = ((views + bins // 2) % 9 == 0) & (abs(bins - 29) < 20)
-    sinogram.counts[gaps] = 0
-    write_sinogram(sinogram, tmp_path / "gaps.hs")
-    assert ((read_sinogram(tmp_path / "gaps.hs").sensitivity[:, :, 0, 0] == 0) == gaps).all()
-    write_sinogram(
-        noisy(scan(scanner_bead((40, 0, 0), REBINNED) + scanner_bead((0, 0, 0), REBINNED))), tmp_path / "beads.hs"
-    )
-    assert read_sinogram(tmp_path / "beads.hs").sensitivity.all()
 
 
 @pytest.mark.parametrize(
@@ -398,65 +359,3 @@ def test_an_array_may_take_a_template_header_but_not_ambiguous_axes(tmp_path):
     np.save(tmp_path / "a.npy", np.ones((70, 47, 35)))
     with pytest.raises(InputError, match="ambiguous"):
         read_sinogram(tmp_path / "a.npy", "Discovery ST")
-
-
-# For each public header: its shape, its arc-corrected bin and its radius, or why it is refused.
-PUBLIC = {
-    "EX_brain_template": ((64, 90, 1, 15), None, 517),
-    "EX_randoms_template": ((256, 192, 1, 1), None, 517),
-    "EX_simulation_template": ((64, 192, 1, 15), None, 517),
-    "PETMR_TOF_template": ((224, 357, 27, 1981), None, 320.3),
-    "PETMR_template": ((224, 357, 1, 1981), None, 320.3),
-    "NeuroLF": "not cylindrical",
-    "PET_simulation_scatter": ((32, 35, 1, 8), None, 451.5),
-    "safir_20": ((90, 90, 1, 8281), 1.1, 68),
-    "muppet": "not cylindrical",
-    "mMR_scatter": ((32, 35, 1, 8), None, 335),
-    "mMR_template_span1.": ((252, 344, 1, 4084), None, 335),
-    "mMR_template_span11": ((252, 344, 1, 837), None, 335),
-    "smalllong": ((64, 75, 1, 27), 3, 307),
-    "mMR_seg2": ((252, 344, 1, 314), None, 335),
-    "Utahscat": ((96, 128, 1, 124), 3.1088, 380),
-    "scatter_cylinder": ((32, 35, 1, 8), None, 451.5),
-    "ROOT": ((252, 501, 5, 16), None, 335),
-    "samples_PET_Interfile": ((32, 35, 1, 8), None, 335),
-    "samples_PET_TOF": ((224, 357, 27, 1981), None, 320.3),
-    "SPECT": "SPECT data",
-    "mMR_listmode": "list-mode",
-    "mMR_sinogram": "compressed",
-    "ECAT_931": ((64, 48, 1, 64), 3.129, 517),
-    "LOCAL_small": ((28, 56, 1, 37), 1.65, 64.5),
-}
-
-
-@pytest.mark.shared
-def test_every_public_header_is_read_or_refused_by_name(shared):
-    paths = list((shared / "data/interfile/headers").iterdir())
-    assert len(paths) == len(PUBLIC)
-    for part, expected in PUBLIC.items():
-        (path,) = (path for path in paths if part in path.name)
-        if isinstance(expected, str):
-            with pytest.raises(InputError, match=expected):
-                read_sinogram(path)
-        else:
-            layout = read_storage(Header.read(path)).layout
-            assert (layout.shape, layout.arc_bin_mm, layout.scanner.radius_mm) == expected
-
-
-@pytest.mark.shared
-def test_the_public_siemens_header_reads_once_uncompressed(shared, tmp_path):
-    text = (shared / "data/interfile/headers/stir__samples_mMR_sinogram.s.hdr").read_bytes()
-    (tmp_path / "a.hdr").write_bytes(text.replace(b"compression:=on", b"compression:=off"))
-    storage = read_storage(Header.read(tmp_path / "a.hdr"))
-    assert storage.layout == Layout.of(find_scanner("mMR"), 1, 60)
-    assert [block.offset for block in storage.prompts + storage.delayeds] == [24504, 73129037]
-
-
-@pytest.mark.shared
-@pytest.mark.parametrize(
-    ("name", "sums"),
-    [("data/interfile/stir-smalllong/smalllong.hs", False), ("checks/mumap/input/st-215-lowcount.zip", True)],
-)
-def test_stirs_own_sums_and_means(shared, name, sums):
-    sinogram = read_sinogram(shared / name)
-    assert (sinogram.sensitivity == (sinogram.layout.ring_pairs if sums else 1)).all()

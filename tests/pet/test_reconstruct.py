@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.tail_fit import compare
 from petac.errors import InputError
 from petac.imaging.files import read_volume
 from petac.imaging.resample import resample
@@ -42,6 +43,17 @@ def test_a_cylinder_comes_back_through_attenuation_scatter_randoms_and_efficienc
     true_fraction = 1 - scan(5 * BODY, WATER, layout).counts.sum() / ideal.counts.sum()
     assert result.scatter_fraction == pytest.approx(true_fraction, abs=0.01)
     assert result.warnings == []
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [Layout.of(SCANNER, bins=80, arc_bin_mm=6.25), Layout.of(SCANNER, 1, 0), Layout.of(replace(SCANNER, rings=1))],
+    ids=["bins that span the ring", "direct planes only", "one ring"],
+)
+def test_unusual_layouts_reconstruct(layout):
+    body = cylinder(layout)
+    result = reconstruct(scan(body, 0.096 * body, layout, scatter=1), GRID, 0.096 * body, QUICK)
+    assert result.image[CORE[..., 0]].mean() == pytest.approx(1, rel=0.015)
 
 
 def test_one_cylinder_at_2_and_at_4_mm():
@@ -124,6 +136,16 @@ def test_an_outline_that_is_too_small_inflates_the_scatter():
         estimate_scatter(sinogram, GRID, mu, attenuation_factors(mu, REBINNED, GRID)) for mu in (WATER, shrunk)
     )
     assert wrong.fraction > 1.2 * right.fraction
+
+
+@pytest.mark.shared
+def test_streaks_from_two_hips_distort_the_tail_fit_and_mar_mends_it(shared):
+    tails, fractions, errors = compare(shared / "checks/mar", "hip-two-cocr.nii.gz", ["dli"])
+    true, uncorrected, corrected = range(3)
+    assert tails[uncorrected] < 0.75 * tails[true]
+    assert tails[corrected] > 0.9 * tails[true]
+    assert abs(fractions[corrected] - fractions[true]) < abs(fractions[uncorrected] - fractions[true]) / 2
+    assert errors[corrected] < errors[uncorrected] / 2
 
 
 def test_corrections_in_the_header_are_not_applied_twice():

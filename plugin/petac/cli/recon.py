@@ -98,7 +98,7 @@ def recon(
     run_batch(sinograms, out, partial(_job, **vars(options)), scheduler)
 
 
-def _job(source: Path, folder: Path, progress: Progress, **options: Any) -> Sequence[str]:
+def _job(source: Path, folder: Path, progress: Progress, **options: Any) -> Sequence[str] | None:
     from petac.jobs.recon import run_recon
     from petac.jobs.recon_options import ReconOptions
 

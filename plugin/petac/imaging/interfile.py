@@ -5,6 +5,7 @@ import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import cast
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class Header:
             raise self.error(f"'{name}' is missing")
         inside = not named.anchor and ".." not in named.parts
         for parts in [named.parts] * inside + [(named.name,)] * (named.name != ".."):
-            if (file := self.file.parent.joinpath(*parts)).is_file():
+            if (file := cast(File, self.file.parent).joinpath(*parts)).is_file():
                 return file
         raise self.error(f"its data file {named.name} is missing: it must lie beside the header")
 

@@ -48,6 +48,8 @@ def run_recon(
 
 def reconstruct_scan(sinogram: Sinogram, options: ReconOptions, progress: Progress | None = None) -> ReconOutcome:
     acquisition, notes = sinogram.acquisition, list(sinogram.notes)
+    if min(sinogram.layout.views, sinogram.layout.bins) < 4:
+        raise InputError("a sinogram of fewer than 4 views or bins cannot be reconstructed")
     calibration = None
     if options.calibration is not None:
         calibration = calibrate(acquisition, options.calibration, options.duration_s, options.isotope)

@@ -69,7 +69,7 @@ def _store(options: ReconOptions) -> "ModelStore | None":
 def _from_ct(scan: CtScan, path: Path, options: ReconOptions) -> SourcedMap:
     from petac.jobs.mar import USUAL_KVP, correct_scan
 
-    study = scan.dicom and scan.dicom.header
+    study = scan.dicom.header if scan.dicom else None
     if options.mar == "none":
         kvp = scan.kvp or options.kvp or USUAL_KVP
         notes = [f"The CT is taken as {kvp:g} kVp, and is not corrected for metal."]

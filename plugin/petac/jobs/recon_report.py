@@ -11,7 +11,7 @@ from petac.pet.osem import subset_count
 from petac.pet.reconstruct import Reconstruction, Settings
 from petac.pet.sinogram import Sinogram
 from petac.report.page import Report
-from petac.report.pictures import Layer, planes, profile
+from petac.report.pictures import Layer, Planes, Profile, planes, profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def recon_report(outcome: ReconOutcome, name: str) -> Report:
             Layer("Attenuation map", outcome.mu, (0, 0.2), "1/cm"),
         ]
         curves.append(layers[0])
-    pictures = [
+    pictures: list[Planes | Profile] = [
         planes("The image", layers, centre_mm, width_mm),
         profile("From right to left", curves, centre_mm, width_mm),
     ]

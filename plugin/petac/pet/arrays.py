@@ -60,10 +60,10 @@ def read_array(path: Path, scanner: str | None, rebinned: bool) -> Stored:
         for tof in range(layout.tof_bins):
             start = 0
             for segment in template.segments if template else layout.segments:
-                picks = {_TOF: tof, _PLANE: slice(start, start := start + segment.planes)}
+                picks: dict[int, int | slice] = {_TOF: tof, _PLANE: slice(start, start := start + segment.planes)}
                 index: list[int | slice] = [0] * len(shape)
                 for axis, role in zip(axes, roles, strict=True):
-                    index[axis] = picks.get(role, slice(None))  # type: ignore[assignment]
+                    index[axis] = picks.get(role, slice(None))
                 left = [role for role in roles if role != _TOF]
                 yield tof, segment, np.asarray(array[tuple(index)]).transpose(np.argsort(left))
 

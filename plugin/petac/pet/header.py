@@ -78,9 +78,6 @@ def _read_scanner(header: Header) -> Scanner:
     depth_mm = 10 * header.number("Average depth of interaction (cm)", -1.0)
     depth_mm = depth_mm if depth_mm >= 0 else base.depth_mm
     low, high = (header.positive(f"energy window {end} level", f"energy window {end} level (keV)") for end in _ENDS)
-    resolution = header.positive("Energy resolution")
-    if resolution:
-        resolution *= math.sqrt((header.positive("Reference energy (in keV)") or 511) / 511)
     return replace(
         base,
         rings=int(required("Number of rings", base.rings)),
@@ -94,9 +91,17 @@ def _read_scanner(header: Header) -> Scanner:
         tof_bins=int(header.positive("Maximum number of (unmashed) TOF time bins") or base.tof_bins),
         tof_bin_ps=header.positive("Size of unmashed TOF time bins (ps)", "Size of timing bin (ps)") or base.tof_bin_ps,
         tof_fwhm_ps=header.positive("TOF timing resolution (ps)", "Timing resolution (ps)") or base.tof_fwhm_ps,
-        energy_resolution=resolution or base.energy_resolution,
+        energy_resolution=_energy_resolution(header) or base.energy_resolution,
         window_kev=(low, high) if low and high else base.window_kev,
     )
+
+
+def _energy_resolution(header: Header) -> float | None:
+    """STIR wants a fraction. SimPET writes keV, and no detector is as good as 35 keV or as bad as 35 %."""
+    if (width := header.positive("Energy resolution")) is None:
+        return None
+    reference_kev = header.positive("Reference energy (in keV)") or 511
+    return width / (1 if width < 1 else 100 if width < 35 else reference_kev) * math.sqrt(reference_kev / 511)
 
 
 def _arc_bin_mm(header: Header, scanner: Scanner) -> float | None:
@@ -192,7 +197,8 @@ def _siemens_storage(header: Header) -> Storage:
     stored_bins = 1 if delayed.count(False) == tof_bins else tof_bins  # a data set is one TOF bin, or all of them
     if delayed.count(False) * stored_bins != tof_bins or delayed.count(True) > 1:
         raise header.error(f"its {len(sets)} scan data types do not match {tof_bins} TOF bins and one set of delayeds")
-    prompts, delayeds = [], []
+    prompts: list[int] = []
+    delayeds: list[int] = []
     offset, step = 0, block_bytes(header, layout)
     for index, is_delayed in zip(sets, delayed, strict=True):
         offset = header.integer(f"data offset in bytes [{index}]", offset)

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, disable-error-code="call-arg, call-overload, var-annotated"
 """The inner loop of oblique and time-of-flight projection.
 
 All planes and time-of-flight bins of one view and bin share one line in x and y. So that line is walked once, with

@@ -18,6 +18,11 @@ FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 _MM_PER_PS = 0.299792458 / 2
 
 
+def chord_mm(radius_mm: float, offsets_mm: np.ndarray) -> np.ndarray:
+    """From detector to detector in x and y; never so short that a line grazing the ring would run along the axis."""
+    return 2 * np.sqrt(np.maximum(radius_mm**2 - offsets_mm**2, (radius_mm / 3) ** 2))
+
+
 @dataclass(frozen=True)
 class Segment:
     """Planes of one tilt, centred on the scanner: a ring apart for one ring difference, and half that for several."""
@@ -68,7 +73,7 @@ class Layout:
         if not (scanner.radius_mm > 0 and scanner.ring_spacing_mm > 0):
             raise InputError("the scanner's diameter and distance between rings must be above 0")
         reach = self.bins // 2 * (self.arc_bin_mm / scanner.radius_mm if self.arc_bin_mm else 2 / scanner.detectors)
-        if not 0 <= reach < 1:
+        if not 0 <= reach < (1.001 if self.arc_bin_mm else 1):  # SimPET's bins span the whole ring
             raise InputError(f"{self.bins} bins do not fit inside the scanner's ring")
         if self.tof_bins > 1 and not (self.tof_bin_ps > 0 and scanner.tof_fwhm_ps > 0):
             raise InputError("a time-of-flight sinogram needs its bin width and timing resolution")

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from petac.pet.kernels import Rays, Tilts, project_rays
-from petac.pet.layout import Layout
+from petac.pet.layout import Layout, chord_mm
 from petac.pet.rebin import image_planes_of
 from petac.tomo.batches import lane_buffer
 from petac.tomo.geometry import Grid, ParallelBeam, centred
@@ -54,7 +54,7 @@ class Projector:
         if self._is_planar:
             return backproject(sinogram[:, :, 0], self.grid, beam)
         buffers = [self._image_buffer() for _ in range(thread_count())]
-        self._run(buffers, np.require(sinogram, np.float32, "CW"), beam, adjoint=True)
+        self._run(buffers, np.require(sinogram, np.float32, ["C", "W"]), beam, adjoint=True)
         first, *others = (buffer[_INSIDE][..., : self.layout.image_planes] for buffer in buffers)
         return self._through_rings(sum(others, first))
 
@@ -96,7 +96,7 @@ class Projector:
             (planes.start, (lanes := image_planes_of(segment, layout)).start, lanes.step, segment.planes)
             for segment, planes in layout.segment_planes.items()
         ]
-        shortest_mm = 2 * math.sqrt(layout.scanner.radius_mm**2 - abs(layout.offsets_mm).max() ** 2)
+        shortest_mm = chord_mm(layout.scanner.radius_mm, layout.offsets_mm).min()
         margin = LANES * math.ceil((steepest * centres_mm[-1] / shortest_mm + 2) / LANES)
         lanes_used = len(self._width) * math.ceil(layout.image_planes / len(self._width))
         return Tilts(
@@ -141,8 +141,8 @@ def _slab_rays(grid: Grid, beam: ParallelBeam, radius_mm: float, slabs: int, sla
         first_mm = grid.positions_mm(along)[0] - BORDER * grid.pixel_mm[along]
         origin = (first_mm - offsets * normal[along]) / direction[along] / slab_mm + slabs / 2
         change = grid.pixel_mm[along] / direction[along] / slab_mm
-        chord_mm = 2 * np.sqrt(radius_mm**2 - offsets**2).astype(np.float32)
-        bundles.append(Rays(bundle.table, bundle.step_mm, bundle.strides, np.stack([origin, change], axis=1), chord_mm))
+        chords = chord_mm(radius_mm, offsets).astype(np.float32)
+        bundles.append(Rays(bundle.table, bundle.step_mm, bundle.strides, np.stack([origin, change], axis=1), chords))
     return bundles
 
 

@@ -1,10 +1,11 @@
 """Read a sinogram from an Interfile header, a zip or a bare array."""
 
+import lzma
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from petac.imaging.interfile import MAX_DATA_SETS, File, Header, patient_positio
 from petac.pet.arrays import ARRAY_SUFFIXES, read_array
 from petac.pet.layout import Layout
 from petac.pet.rebin import sum_planes
-from petac.pet.sensitivity import efficiencies, holds_sums, live_bins, smooth_delayeds
+from petac.pet.sensitivity import are_counts, efficiencies, holds_sums, live_bins, smooth_delayeds
 from petac.pet.sinogram import Sinogram
 from petac.pet.stored import Stored, frame_headers, read_interfile
 
@@ -40,13 +41,13 @@ def read_sinogram(
     `scanner`, a name or a template header, gives a bare array its geometry. A zip may bring its own randoms and
     normalisation, in headers with those words in their names.
     """
-    with ExitStack() as stack:
-        files = stack.enter_context(_opened(Path(path)))
-        for role, given in (("randoms", randoms), ("norm", norm)):
-            if given is not None:
-                files[role] = stack.enter_context(_opened(Path(given)))["prompts"]
-        stored = {role: _read(file, scanner, rebinned and role != "norm") for role, file in files.items()}
+    others = {role: Path(given) for role, given in (("randoms", randoms), ("norm", norm)) if given is not None}
+    with _opened(Path(path)) as files:
         notes = _assumptions(files["prompts"], scanner)
+        stored = {role: _read(file, role, scanner, rebinned) for role, file in files.items() if role not in others}
+    for role, given in others.items():
+        with _opened(given) as files:
+            stored[role] = _read(files["prompts"], role, scanner, rebinned)
     return _assemble(stored["prompts"], stored.get("randoms"), stored.get("norm"), rebinned, notes)
 
 
@@ -63,7 +64,7 @@ def _opened(path: Path) -> Iterator[dict[str, File]]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield _zipped_headers(archive, path.name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
         raise InputError(f"{path.name} is empty, truncated or not a zip that can be read ({error})") from None
 
 
@@ -76,7 +77,7 @@ def _zipped_headers(archive: zipfile.ZipFile, name: str) -> dict[str, File]:
         raise InputError(f"{name} holds {len(names) or 'no'} Interfile headers of sinograms (.hs or .hdr)")
     files: list[File] = [zipfile.Path(archive, member) for member in names]
     lists = [header for file in files if len(files) > 1 and "Multi" in (header := Header.read(file))]
-    frames = {str(frame.file) for header in lists for frame in frame_headers(header)}
+    frames = {str(frame.file) for header in lists[:1] for frame in frame_headers(header)}
     files = [file for file in files if str(file) not in frames]
     roles: dict[str, File] = {}
     for file in files:
@@ -96,7 +97,8 @@ def _is_array(file: File) -> bool:
     return file.name.lower().endswith(ARRAY_SUFFIXES)
 
 
-def _read(file: File, scanner: str | None, rebinned: bool) -> Stored:
+def _read(file: File, role: str, scanner: str | None, rebinned: bool) -> Stored:
+    rebinned = rebinned and role != "norm"  # its reciprocal is what adds up
     if isinstance(file, Path) and _is_array(file):
         return read_array(file, scanner, rebinned)
     return read_interfile(Header.read(file), rebinned)
@@ -151,12 +153,12 @@ def _assemble(
         sensitivity = sensitivity * live[:, :, None, None]
         notes.append(f"{1 - live.mean():.0%} of the bins are empty between busy ones, and are taken as detector gaps.")
 
-    expected = None if randoms is None else randoms.values
-    if expected is not None and (
-        expected.min() < 0 or expected.sum(dtype=np.float64) > 1.05 * prompts.plane_totals.sum()
-    ):
-        raise InputError(f"the randoms are negative, or more than the counts in {prompts.name}")
-    if expected is None and prompts.delayeds is not None and "randoms" not in acquisition.corrections:
+    expected = None
+    if randoms is not None:
+        if randoms.values.min() < 0 or randoms.plane_totals.sum() > 1.05 * prompts.plane_totals.sum():
+            raise InputError(f"the randoms in {randoms.name} are negative, or more than the counts in {prompts.name}")
+        expected = smooth_delayeds(randoms.values, sensitivity) if are_counts(randoms.values) else randoms.values
+    elif prompts.delayeds is not None and "randoms" not in acquisition.corrections:
         expected = smooth_delayeds(prompts.delayeds, sensitivity)
     if expected is not None and expected.shape[2] < layout.tof_bins:
         expected = expected / layout.tof_bins

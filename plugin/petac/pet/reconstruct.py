@@ -60,7 +60,7 @@ class Reconstruction:
 
     @property
     def scatter_fraction(self) -> float | None:
-        return self.scatter and self.scatter.fraction
+        return self.scatter.fraction if self.scatter else None
 
 
 def reconstruct(
@@ -80,7 +80,7 @@ def reconstruct(
         if settings.scatter and "scatter" not in applied:
             scatter = estimate_scatter(sinogram, grid, mu_per_cm, survival)
             warnings = scatter.fit.warnings + _energy_warnings(layout)
-    background = scatter and scatter.values
+    background = scatter.values if scatter else None
     if settings.method == "fbp":
         image = _filtered_backprojection(sinogram, grid, survival, background)
     else:

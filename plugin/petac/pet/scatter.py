@@ -44,7 +44,8 @@ def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, 
     turn = 2 * math.pi / _DETECTORS
     angles = layout.angles_rad[0] + np.arange(_DETECTORS) * turn
     ring_mm = radius_mm * np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    widest = min(math.ceil(math.asin(abs(layout.offsets_mm).max() / radius_mm) / turn) + 1, _DETECTORS // 4 - 1)
+    betas = np.arcsin(np.clip(layout.offsets_mm / radius_mm, -0.99, 0.99))
+    widest = min(math.ceil(abs(betas).max() / turn) + 1, _DETECTORS // 4 - 1)
     # The line at phi and R sin(beta) ends 90 degrees - beta to each side of phi; u is positive at the first end.
     views, bins = np.arange(_VIEWS + 1) * (_DETECTORS // 2 // _VIEWS), np.arange(-widest, widest + 1)
     pairs = (views[:, None, None] + (_DETECTORS // 4 - bins)[:, None] * [-1, 1]).reshape(-1, 2) % _DETECTORS
@@ -63,7 +64,7 @@ def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, 
     # An unscattered pair's geometric efficiency, cos^2(beta) / (2 R cos(beta))^2, is the same for all direct lines.
     coarse = tof_weights(layout, u_mm, _POSITION_MM**2 / 12) @ coarse * np.float32(4 * radius_mm**2)
     along_views = _interpolation(views * turn, layout.angles_rad - layout.angles_rad[0])
-    along_bins = _interpolation(bins * turn, np.arcsin(layout.offsets_mm / radius_mm))
+    along_bins = _interpolation(bins * turn, betas)
     fine = along_bins @ np.tensordot(along_views, coarse, 1).reshape(layout.views, len(bins), -1)
     scatter = fine.reshape(-1, len(rings_mm)) @ _interpolation(rings_mm, layout.plane_z_mm).T
     return np.maximum(scatter, 0, out=scatter).reshape(layout.shape)

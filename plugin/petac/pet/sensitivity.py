@@ -30,6 +30,11 @@ def holds_sums(plane_totals: np.ndarray, values: np.ndarray, layout: Layout) -> 
     return bool(votes >= 0)
 
 
+def are_counts(values: np.ndarray) -> bool:
+    """Measured, and not an estimate: whole numbers that vary."""
+    return _whole(values[0]) and bool(np.ptp(values[0]))
+
+
 def _whole(values: np.ndarray) -> bool:
     """Large floats are all whole, and tiny ones all but 0, so neither counts."""
     telling = values[(abs(values) > 0) & (abs(values) < 1e4)]
@@ -77,5 +82,6 @@ def live_bins(counts: np.ndarray) -> np.ndarray | None:
 def smooth_delayeds(delayeds: np.ndarray, sensitivity: np.ndarray) -> np.ndarray:
     """Expected randoms: a smooth level times the detectors' pattern, so that the delayeds add no noise."""
     pattern = sensitivity.mean(axis=2, keepdims=True)
+    delayeds = delayeds.sum(axis=2, keepdims=True)
     level, weight = (ndimage.uniform_filter(values, (9, 9, 1, 1)) for values in (delayeds, pattern))
-    return level * np.divide(pattern, weight, out=np.zeros_like(weight), where=pattern > 0)
+    return np.maximum(level, 0) * np.divide(pattern, weight, out=np.zeros_like(weight), where=pattern > 0)
