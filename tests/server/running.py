@@ -83,7 +83,8 @@ def running(command, folder, port, env=None, scheme="http"):
     """Any command that serves on that port of the loopback address."""
     folder.mkdir(parents=True, exist_ok=True)
     server = Server(f"{scheme}://127.0.0.1:{port}", folder)
-    environment = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
+    variables = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
+    environment = {name: value for name, value in variables.items() if value is not None}
     with server.log.open("ab") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, env=environment)
     try:

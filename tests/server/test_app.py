@@ -17,6 +17,22 @@ from tests.server.running import running_server
 
 AS_SLICER = {"result_extension": ".nrrd", "result_dtype": "uint8"}
 
+# Loaded into the server and its jobs. It notes, and blocks, every look-up of a name and every connection.
+NETWORK_WATCH = """
+import sys
+from pathlib import Path
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        if not any(own in str(arguments[event in ("socket.connect", "socket.sendto")]) for own in ("127.0.0.1", "/")):
+            with Path(__file__).with_name("network.txt").open("a") as notes:
+                print(event, arguments, file=notes)
+            raise OSError("blocked")
+
+Path(__file__).with_name("network.txt").touch()
+sys.addaudithook(watch)
+"""
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -24,7 +40,11 @@ def server(tmp_path_factory):
     for number in range(8):
         saved(ct(number), folder / "studies" / f"Smith-{number}.nii.gz")
     write_dicom(ct(), folder / "studies" / "Smith-dicom", PatientName="Smith^John", PatientID="Smith-4711")
-    with running_server(folder / "studies", folder, options=["--access_log"]) as server:
+    (folder / "watch").mkdir()
+    (folder / "watch" / "sitecustomize.py").write_text(NETWORK_WATCH)
+    # A library may hold back its telemetry when it sees that it runs in a test.
+    watched = {"PYTHONPATH": str(folder / "watch"), "PYTEST_CURRENT_TEST": None, "CI": None}
+    with running_server(folder / "studies", folder, env=watched, options=["--access_log"]) as server:
         yield server
 
 
@@ -129,3 +149,8 @@ def test_logs_name_no_patient(server):
     assert "ran on case" in logs
     assert "PUT /datastore" in logs
     assert "Smith" not in logs
+
+
+def test_the_server_has_contacted_nobody(server):
+    infer(server.client(), "nmar", "Smith-1")
+    assert (server.folder / "watch" / "network.txt").read_text() == ""

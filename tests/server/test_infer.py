@@ -1,12 +1,14 @@
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from threading import Event, Thread
 
 import numpy as np
 import pytest
 
 from petac.imaging.ct import read_ct
+from petac.imaging.files import read_volume
 from petac.imaging.volume import Volume
 from petac.jobs.mar import correct_scan
 from petac.learning.store import ModelStore
@@ -91,6 +93,23 @@ def test_a_request_that_can_be_mended_says_how(api, model, case, params, status,
     found, message = refusal(api.infer(model, case, **params))
     assert found == status
     assert cause in message
+
+
+def test_only_slicers_own_run_after_next_sample_gets_the_model_that_fits(api):
+    case = api.post("/activelearning/random", json={"client_id": "kim"}).json()["id"]
+    first, second = (api.infer("sino2mumap", case, None, "json", client_id="kim", result_dtype="uint8") for _ in "12")
+    assert (first.json()["model"], first.json()["label_names"]) == ("dli_mar", {"metal": 1})
+    assert second.status_code == 400
+
+
+def test_the_app_object_infers_and_picks_cases_as_monai_labels_do(studies, tmp_path):
+    from monailabel.interfaces.utils.app import app_instance
+
+    app = app_instance(str(resource("apps/petac")), str(studies), {"site": str(tmp_path / "site")})
+    case = app.next_sample({"strategy": "shuffle"})["id"]
+    result = app.infer({"model": "nmar", "image": case})
+    assert is_implant(read_volume(Path(result["file"])).values, ["one", "two"].index(case))
+    assert app.info()["name"] == "petac"
 
 
 def test_an_uploaded_file_is_corrected_and_does_not_become_a_case(api):

@@ -1,5 +1,10 @@
+import signal
+import subprocess
+import sys
+
 from petac.learning.progress import Progress, training_folder, training_lock
 from petac.server import job
+from petac.server.selector import unscored
 from tests.server.phantoms import metal_mask
 
 
@@ -48,3 +53,17 @@ def test_batch_inference_goes_on_past_a_bad_case(api, service, studies):
     outcome = job.infer_all(service.datastore, "nmar", "unlabeled")
     assert (outcome["done"], list(outcome["refused"])) == (1, ["broken"])
     assert [len(service.results.all(service.datastore.case(name))) for name in ("one", "two")] == [1, 0]
+
+
+def test_next_sample_has_cases_scored_in_the_background(api, service):
+    service.settings.score_ahead = 1
+    api.post("/activelearning/random")
+    assert api.get("/scoring/?check_if_running=true").json()["request"] == {"most": 1}
+    assert service.queues["scoring"].submit({"most": 1}, wait=True).details == ["Cases scored: 1."]
+    assert len(unscored(service.datastore)) == 1
+
+
+def test_a_job_ends_with_the_server(service):
+    command = [sys.executable, "-m", "petac.server.job", "scoring", service.site.root, '{"most": null}']
+    assert subprocess.run(command, input=b"", start_new_session=True).returncode == -signal.SIGKILL
+    assert len(unscored(service.datastore)) == 2

@@ -1,7 +1,9 @@
 """The class that `monailabel start_server` finds in the app's main.py."""
 
+import gc
 import logging
 import sys
+from importlib import import_module
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -55,8 +57,7 @@ class PetacApp(MONAILabelApp):
         from monailabel.app import app as stock
 
         stock.middleware_stack = create_api(self.service)
-        # A thread that wakes waits this long for one that computes, and a request wakes some dozens of times.
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
+        _stay_responsive()
         Thread(target=self._prepare, daemon=True).start()
         self.service.datastore.status(fresh=True)
         logger.info("Labels, results and trained models are kept in %s", self.service.site.root)
@@ -68,3 +69,11 @@ class PetacApp(MONAILabelApp):
             self.service.score_ahead()
         except Exception as error:
             explain(error)
+
+
+def _stay_responsive() -> None:
+    """Three things would hold the interpreter's lock, and so stall every request, while a model runs."""
+    for module in ("petac.jobs.mar", "petac.jobs.mumap"):  # loading their libraries
+        import_module(module)
+    gc.freeze()  # searching all that has been imported for garbage
+    sys.setswitchinterval(SWITCH_INTERVAL_S)  # a thread that computes: a request waits for it dozens of times
