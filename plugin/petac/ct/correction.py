@@ -10,7 +10,7 @@ from torch import nn
 from petac.ct.examples import PADDING, inputs_of
 from petac.ct.frame import Frame
 from petac.ct.inference import Inputs, Seen, correct_projections, look_at_bright_parts, look_closely
-from petac.ct.nmar import BRIGHT_HU, MetalSlice
+from petac.ct.nmar import BRIGHT_HU, MetalSlice, with_original_detail
 from petac.ct.planes import doubled, grown, pieces_touching
 
 Method = Literal["dli", "dlp", "nmar", "li"]
@@ -79,7 +79,7 @@ class Corrector:
             return correct_projections(self.projection_network, inputs)
         if self.method == "li":
             return MetalSlice(inputs["ct"], inputs["bright"], self.frame.pixel_mm).interpolated()
-        return inputs["nmar"]
+        return with_original_detail(inputs["ct"], inputs["nmar"], inputs["bright"], self.frame.pixel_mm)
 
     def _masks(self, seen: Seen, original: np.ndarray, user_mask: np.ndarray | None) -> CorrectedSlice:
         bright = original >= BRIGHT_HU

@@ -43,20 +43,24 @@ def correct_ct(
     kvp: float = 120.0,
     material: str | None = None,
     store: ModelStore | None = None,
+    model: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> MarResult:
-    """Correct each axial slice `ct.values[:, :, k]` that holds metal. The others come back unchanged."""
+    """Correct each axial slice `ct.values[:, :, k]` that holds metal. The others come back unchanged.
+
+    `model` names other weights for the method's network, as `ModelStore.load` takes them.
+    """
     check_kvp(kvp)
     material = metal_named(material) if material else None
-    corrector, model = _corrector(method, ct, store or ModelStore())
+    corrector, version = _corrector(method, ct, store or ModelStore(), model)
     shape = ct.values.shape
     if metal_mask is not None and metal_mask.shape != shape:
         raise InputError(f"the metal mask has {metal_mask.shape} voxels and the CT {shape}")
     mask = None if metal_mask is None else metal_mask.astype(bool, copy=False)
 
     # Fortran order keeps a slice together, so the slices that stay zero are never given memory.
-    empty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in (np.uint8, np.float32, np.float32))
-    result = MarResult(ct.with_values(ct.values.copy(order="F")), *empty, model=model)  # type: ignore[call-arg,misc]
+    metal, mu, uncertainty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in ("u1", "f4", "f4"))
+    result = MarResult(ct.with_values(ct.values.copy(order="F")), metal, mu, uncertainty, version)
     suspects = []
     for k in range(shape[2]):
         result.mu.values[:, :, k] = hu_to_mu(ct.values[:, :, k], kvp)
@@ -82,15 +86,16 @@ def correct_ct(
     return result
 
 
-def _corrector(method: str, ct: Volume, store: ModelStore) -> tuple[Corrector, str]:
+def _corrector(method: str, ct: Volume, store: ModelStore, model: str | None) -> tuple[Corrector, str]:
     """And the name of the models behind it."""
     methods: tuple[Method, ...] = get_args(Method)
     if method not in methods:
         raise InputError(f"unknown method {method!r}: choose from {', '.join(methods)}")
-    frame, finder = Frame.around(ct.values.shape, ct.spacing_mm), store.load(DliTask())
+    frame = Frame.around(ct.values.shape, ct.spacing_mm)
+    finder = store.load(DliTask(), None if method == "dlp" else model)
     if method == "dli":
         return Corrector(method, frame, finder.network), finder.version
-    projections = store.load(DlpTask()) if method == "dlp" else None
+    projections = store.load(DlpTask(), model) if method == "dlp" else None
     name = f"{projections.version if projections else method} with mask from {finder.version}"
     return Corrector(method, frame, finder.network, projections.network if projections else None), name
 

@@ -54,7 +54,7 @@ class DliTask(_MarTask):
     }
     presets: Mapping[str, Preset] = {
         "default": Preset(_architecture, 20_000, 6, 1.5e-3, weight_decay=0.03, schedule="linear", optimizer="muon"),
-        "adam": Preset(_architecture, 20_000, 6, 1e-3, weight_decay=0.03, schedule="linear"),
+        "site": Preset(_architecture, 2_000, 6, 3e-4, schedule="linear", optimizer="muon"),
         **_paper_presets(batch_size=4),
     }
 
