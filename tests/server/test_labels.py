@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from petac.errors import InputError
 from petac.imaging.orientation import reorient_like
 from petac.imaging.volume import Volume
 from petac.server.label_file import read_label
@@ -41,6 +42,16 @@ def test_slicers_cropped_segmentation_file_names_its_own_segments(tmp_path):
     }
     nrrd.write(str(tmp_path / "label.seg.nrrd"), cropped, header)
     assert np.array_equal(read_label(tmp_path / "label.seg.nrrd", ct(), "ct", ["bone"]).values, metal_mask().values)
+
+
+def test_a_tilted_cts_label_is_taken_as_slicer_squares_it_up(tmp_path):
+    tilted, as_slicer_wrote = AFFINE.copy(), AFFINE.copy()
+    tilted[1, 2] = 1.2
+    as_slicer_wrote[1:3, 1:3] = [[2.96820116, 0.60642797], [-0.43563947, 4.1318574]]
+    path = saved(Volume(metal_mask().values, as_slicer_wrote), tmp_path / "label.nii.gz")
+    assert np.array_equal(read_label(path, Volume(ct().values, tilted), "ct").values, metal_mask().values)
+    with pytest.raises(InputError, match="voxels off"):
+        read_label(path, ct(), "ct")
 
 
 @pytest.mark.parametrize("label", [metal_mask(), metal_mask().with_values(np.zeros(SHAPE, np.uint8))])
