@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +13,7 @@ from petac.errors import InputError, ModelError
 from petac.jobs.output import result_folder
 from petac.jobs.summary import Row, check_summary_replaceable, write_summary
 
-Job = partial[Sequence[str] | None]
+Job = partial[Any]  # returns the warnings, if any
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, with a summary.")]
 
 

@@ -80,7 +80,7 @@ def read_ct_series(series: DicomSeries) -> CtScan:
     if objection := ct_header.objection(series):
         raise InputError(f"series {series} {objection}")
     first = series.frames[0]
-    _check_slices((series.header.Columns, series.header.Rows), first.numbers("PixelSpacing", 2))
+    _check_slices((int(first.positive("Columns")), int(first.positive("Rows"))), first.numbers("PixelSpacing", 2))
     stack = read_stack(series)
     notes = _check_values(stack.volume, ct_header.padding_hu(first)) + ct_header.notes(series) + _geometry_notes(stack)
     return CtScan(stack.volume, first.number("KVP") or None, notes, stack.grid[1], series, stack)

@@ -17,7 +17,16 @@ from petac.imaging.volume import Volume
 _NIFTI_SUFFIXES = (".nii", ".nii.gz")
 _NRRD_SUFFIXES = (".nrrd", ".nhdr")
 _EXTENSIONS = {".gz", ".nii", ".nrrd", ".nhdr", ".dcm", ".ima", ".zip", ".hs", ".hv", ".hdr", ".s", ".npy", ".npz"}
-_SIGNS_OF_DAMAGE = (BadGzipFile, IsalError, zlib.error, HeaderDataError, NRRDError, KeyError, ValueError, StopIteration)
+_SIGNS_OF_DAMAGE: tuple[type[Exception], ...] = (
+    BadGzipFile,
+    IsalError,
+    zlib.error,
+    HeaderDataError,
+    NRRDError,
+    LookupError,
+    ValueError,
+    StopIteration,
+)
 
 
 def is_volume_file(path: Path) -> bool:
@@ -47,8 +56,9 @@ def read_volume_with_notes(path: Path) -> tuple[Volume, list[str]]:
     try:
         if path.stat().st_size == 0:
             raise InputError("the file is empty")
-        volume, notes = (read_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else read_nrrd)(path)
-        return _checked(volume), notes
+        with np.errstate(all="ignore"):  # whatever overflows is refused as not finite
+            volume, notes = (read_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else read_nrrd)(path)
+            return _checked(volume), notes
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except EOFError as error:

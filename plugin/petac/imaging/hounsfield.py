@@ -9,6 +9,7 @@ AIR_HU = -1000
 LOWEST_HU = -1024
 HIGHEST_ORDINARY_HU = 3071
 _DENSEST_AIR_HU = -850
+_CORNERS = ([0, 0, -1, -1], [0, -1, 0, -1])
 
 
 def compact(values: np.ndarray) -> np.ndarray:
@@ -28,19 +29,19 @@ def clear_dense_padding(hu: np.ndarray, declared_hu: float | None = None) -> boo
     """
     found = False
     for plane in hu.T:
-        corners = plane[[0, 0, -1, -1], [0, -1, 0, -1]]
+        corners = plane[_CORNERS]
         value = corners[0]
         is_padding = value > HIGHEST_ORDINARY_HU or (declared_hu is not None and abs(value - declared_hu) < 0.01)
         if is_padding and value > _DENSEST_AIR_HU and (corners == value).all():
             regions, _ = ndimage.label(plane == value)
-            plane[np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])] = LOWEST_HU
+            plane[np.isin(regions, regions[_CORNERS])] = LOWEST_HU
             found = True
     return found
 
 
 def restore_padding(corrected: np.ndarray, original: np.ndarray) -> None:
     """Give a corrected slice the padding that the original has below air, in place."""
-    if (padding_hu := original[0, 0]) < LOWEST_HU:
+    if (padding_hu := original[_CORNERS].min()) < LOWEST_HU:
         corrected[original == padding_hu] = padding_hu
 
 

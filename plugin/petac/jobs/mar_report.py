@@ -65,7 +65,7 @@ def mar_pictures(outcome: MarOutcome) -> list[Planes | Profile]:
     wide = [Layer("Before", before, (-1050, 3200), "HU"), Layer("After", after, (-1050, 3200), "HU")]
     return [
         planes("Around the metal", layers, centre_mm, _CLOSE_UP_MM),
-        profile("Profile", wide, centre_mm),
+        profile("Profile", wide, centre_mm, _CLOSE_UP_MM),
         planes("The whole field", [*layers[:2], mu], centre_mm),
     ]
 

@@ -12,13 +12,18 @@ _DOUBTFUL_MM, _REFUSED_MM = 7.0, 15.0
 _MOST_OUTSIDE = 0.2
 
 
-def body_in_pet(pet: Volume, mu_per_cm: np.ndarray) -> np.ndarray:
-    """Where uptake is at least half of what is usual in the CT's soft tissue."""
-    smooth = ndimage.gaussian_filter(pet.values, 3 / pet.spacing_mm)
-    in_tissue = smooth[(mu_per_cm > 0.08) & (smooth > 0)]
+def usual_uptake(pet: np.ndarray, mu_per_cm: np.ndarray) -> float:
+    """The median in the CT's soft tissue and bone."""
+    in_tissue = pet[(mu_per_cm > 0.08) & (pet > 0)]
     if in_tissue.size == 0:
         raise InputError("the PET and the CT do not overlap: the PET shows no activity in the CT's tissue")
-    return smooth > 0.5 * np.median(in_tissue)
+    return float(np.median(in_tissue))
+
+
+def body_in_pet(pet: Volume, mu_per_cm: np.ndarray) -> np.ndarray:
+    """Where uptake is at least half of what is usual."""
+    smooth = ndimage.gaussian_filter(pet.values, 3 / pet.spacing_mm)
+    return smooth > 0.5 * usual_uptake(pet.values, mu_per_cm)
 
 
 def check_alignment(body: Volume, mu_per_cm: np.ndarray, in_ct: np.ndarray) -> tuple[float, list[str]]:

@@ -78,7 +78,7 @@ def _since_injection_s(first: Frame, drug: Frame, time_s: float, half_life_s: fl
         if injection is None:
             raise InputError("Radiopharmaceutical Start DateTime is missing, and this isotope lasts for days")
         source = "Acquisition" if first.text("AcquisitionDate") else "Series"
-        days = (_date(first, f"{source}Date") - injection.date()).days
+        days = first.parsed(f"{source}Date", DA).toordinal() - injection.toordinal()
         scan_s = _clock_s(first, f"{source}Time")
         elapsed_s = days * _DAY_S + scan_s + _nearest(time_s - scan_s) - injection_s
     if not -_EARLY_START_S <= elapsed_s <= _MOST_HALF_LIVES * half_life_s:
@@ -93,10 +93,6 @@ def _nearest(difference_s: float) -> float:
 
 def _clock_s(frame: Frame, keyword: str) -> float:
     return _seconds(frame.parsed(keyword, lambda text: TM(text.replace(":", ""))))
-
-
-def _date(frame: Frame, keyword: str) -> DA:
-    return frame.parsed(keyword, DA)
 
 
 def _moment(text: str, name: str) -> datetime:

@@ -19,7 +19,7 @@ _COLOURS = {
     "difference": ["#1c4f9c", "#7fb0dc", "#f7f7f7", "#ee9a76", "#b01c2e"],
     "labels": ["#000000", "#c98a6b", "#fdf6e3"],
 }
-_OUTLINE_RGB = (255, 196, 0)
+_OUTLINE_RGB = (255, 40, 130)
 _PIXELS_ACROSS = 440
 # As radiologists read them: the LPS axes that run rightwards and downwards, and the marks at left, right and top.
 _PLANES = {
@@ -81,7 +81,7 @@ def planes(
     """Every layer in the three planes through a point, over at most `width_mm` of the first layer's grid."""
     grid = to_lps(layers[0].volume)
     centre = grid.centre_mm if centre_mm is None else np.array(centre_mm, float)
-    sizes_mm = grid.values.shape * grid.spacing_mm
+    sizes_mm = grid.spacing_mm * grid.values.shape
     width_mm = min(width_mm, sizes_mm[:2].max())
     lines = [_line(grid, axis, centre, width_mm) for axis in range(3)]
     views = []

@@ -1,6 +1,7 @@
 """Real files from many scanners, against ITK's reading of each slice."""
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK
 
@@ -54,3 +55,15 @@ def test_every_transfer_syntax_decodes_alike_and_is_refused_when_cut(shared, tmp
 def test_the_ct_is_found_in_a_whole_study(shared):
     scan = read_ct(shared / "data/petct/acrin-nsclc-042")
     assert (scan.hu.values.shape, scan.kvp, scan.notes) == ((512, 512, 135), 140, [])
+
+
+@pytest.mark.parametrize("change", [{"Rows": 256}, {"Rows": 1024}, {"Columns": 300}, {"BitsAllocated": 8}])
+def test_a_header_that_contradicts_its_compressed_pixels_never_reaches_the_decoder(shared, tmp_path, change):
+    files = list((shared / "data/dicom-forms/transfer-syntaxes").glob("*JPEG*"))
+    assert len(files) == 4
+    for file in files:
+        dataset = pydicom.dcmread(file)
+        dataset.update(change)
+        dataset.save_as(tmp_path / "odd.dcm")
+        with pytest.raises(InputError, match="do not match"):
+            read_ct(tmp_path / "odd.dcm")

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from pydicom.uid import SecondaryCaptureImageStorage
 
 from petac.imaging.dicom.frames import Frame
 from petac.imaging.dicom.pixels import rescale_of, slice_axes
@@ -23,10 +22,8 @@ _NO_CONTRAST = {"", "NO", "NONE", "N", "0"}
 def objection(series: DicomSeries) -> str | None:
     """Why the series is not an axial CT in HU, if it is not."""
     first = series.frames[0]
-    if "ImageOrientationPatient" not in first.header and first.text("SOPClassUID").startswith(
-        SecondaryCaptureImageStorage
-    ):
-        return "is a screen capture, not a stack of slices"
+    if not first.text("ImageOrientationPatient"):
+        return "has no Image Orientation (Patient), like a screen capture or a dose report"
     unit, image_type = first.text("RescaleType").upper(), first.text("ImageType")
     if _NOT_HU_IMAGE_TYPES.search(image_type) or not (unit in ("", "US") or unit.startswith(("HU", "HOUN"))):
         return f"is not in Hounsfield units (image type {image_type}, unit {unit or 'not given'})"
@@ -51,7 +48,7 @@ def padding_hu(frame: Frame) -> float | None:
 
 def notes(series: DicomSeries) -> list[str]:
     found = []
-    if series.is_result:
+    if series.is_correction:
         found.append("This series is itself a result of petac. Correct the original instead.")
     elif vendor_mar := _VENDOR_MAR.search(" ".join(map(series.text, _PROCESSING_FIELDS))):
         found.append(

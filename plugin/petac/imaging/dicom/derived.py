@@ -8,13 +8,14 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 from pydicom.uid import CTImageStorage, PositronEmissionTomographyImageStorage
 
-from petac.imaging.dicom.frames import Frame
+from petac.imaging.dicom.frames import Frame, blaming
 from petac.imaging.dicom.headers import code, ct_header, dataset, make_uid, pet_header
 from petac.imaging.dicom.stack import Stack
 from petac.imaging.dicom.writing import Kind, fingerprint, instances, new_scale, placement, write_instances
 
 _NAMES = {"ct": "corrected CT", "mu": "mu-map", "pet": "corrected PET"}
 _NUMBER_OFFSETS = {"ct": 1000, "mu": 2000, "pet": 1000}
+_FILE_META_GROUP = 2
 _SAME_CLASS = {"ct": CTImageStorage, "pet": PositronEmissionTomographyImageStorage}
 _TRUE_OF_THE_SOURCE_ONLY = {
     Tag(keyword)
@@ -36,7 +37,8 @@ def derived_series(values: np.ndarray, source: Stack, kind: Kind, method: str, m
 
     def header(k: int, frame: Frame) -> Dataset:
         if frame.header.get("SOPClassUID") == _SAME_CLASS.get(kind, ""):
-            result = _copy(frame.header)
+            with blaming(frame.path):
+                result = _copy(frame.header)
         else:
             units = "1CM" if kind == "mu" else frame.text("Units") or "PROPCNTS"
             result = ct_header(frame.header) if kind == "ct" else pet_header(frame.header, units, len(source.frames))
@@ -57,9 +59,8 @@ def write_derived(values: np.ndarray, source: Stack, folder: Path, kind: Kind, m
 
 def _copy(header: Dataset) -> Dataset:
     """Private attributes and the series' time stay, since consoles and SUV depend on them."""
-    copy = Dataset(
-        {element.tag: element for element in header.elements() if element.tag not in _TRUE_OF_THE_SOURCE_ONLY}
-    )
+    tags = (tag for tag in sorted(header.keys() - _TRUE_OF_THE_SOURCE_ONLY) if tag.group > _FILE_META_GROUP)
+    copy = Dataset({tag: header.get_item(tag) for tag in tags})
     copy.set_original_encoding(header.read_implicit_vr, header.read_little_endian, header.read_encoding)
     return copy
 

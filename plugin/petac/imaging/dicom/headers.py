@@ -28,7 +28,8 @@ def make_uid(*parts: object) -> UID:
 
 def dataset(**attributes: Any) -> Dataset:
     result = Dataset()
-    result.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(result, keyword, value)
     return result
 
 
@@ -40,7 +41,7 @@ def code(value: str, meaning: str) -> list[Dataset]:
 def ct_header(context: Dataset) -> Dataset:
     """A CT image of the patient, study and frame of reference of `context`."""
     header = _image_header(context, optional=("KVP", "AcquisitionNumber", "PatientPosition"))
-    header.update({"SOPClassUID": CTImageStorage, "Modality": "CT"})
+    header.update(dataset(SOPClassUID=CTImageStorage, Modality="CT"))
     return header
 
 

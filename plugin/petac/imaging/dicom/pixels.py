@@ -4,9 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 from pydicom.dataset import Dataset
+from pydicom.encaps import generate_pixel_data_frame
 from pydicom.pixel_data_handlers.util import get_expected_length
 
 from petac.errors import InputError
+from petac.imaging.dicom.codestream import declared_shape
 from petac.imaging.dicom.frames import Frame, blaming, read_file
 from petac.imaging.dicom.series import DicomSeries
 from petac.imaging.dicom.stack import Stack
@@ -100,12 +102,19 @@ def _check_pixel_bytes(dataset: Dataset, name: str) -> None:
     pixels = dataset.get("PixelData") or dataset.get("FloatPixelData")
     if not pixels:
         raise InputError(f"{name}: the file is truncated: its pixels are missing")
-    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
-        expected = get_expected_length(dataset)
+    syntax, expected = dataset.file_meta.TransferSyntaxUID, get_expected_length(dataset)
+    if not syntax.is_compressed:
         if len(pixels) < expected:
             raise InputError(f"{name}: the file is truncated: it holds {len(pixels)} of {expected} bytes of pixels")
-        if len(pixels) >= expected * (1 + 1 / dataset.Rows):
-            raise InputError(f"{name}: its pixels do not match the size that its header declares")
+        matches = len(pixels) < expected * (1 + 1 / dataset.Rows)
+    elif "JPEG" in syntax.name:
+        shape = (dataset.Rows, dataset.Columns, 1, dataset.BitsAllocated / 8)
+        frames = generate_pixel_data_frame(pixels, int(dataset.get("NumberOfFrames") or 1))
+        matches = all(declared_shape(frame) == shape for frame in frames) and dataset.BitsStored <= 8 * shape[3]
+    else:
+        matches = True
+    if not matches:
+        raise InputError(f"{name}: its pixels do not match the size that its header declares")
 
 
 def _stored_values(frame: Frame, count: int) -> np.ndarray:

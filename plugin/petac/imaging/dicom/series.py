@@ -49,8 +49,13 @@ class DicomSeries:
 
     @property
     def is_result(self) -> bool:
-        """Whether petac derived it."""
+        """Whether petac wrote it."""
         return self.text("ManufacturerModelName") == MANUFACTURER and self.text("ImageType").startswith("DERIVED")
+
+    @property
+    def is_correction(self) -> bool:
+        """Whether petac made it from another series."""
+        return self.is_result and "SourceImageSequence" in self.header
 
     def text(self, keyword: str) -> str:
         return self.frames[0].text(keyword)

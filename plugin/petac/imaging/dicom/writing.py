@@ -106,6 +106,6 @@ def _pixels(plane: np.ndarray, header: Dataset) -> Dataset:
     stored = np.clip(np.rint(stored), limits.min, limits.max)  # what lies below an unsigned scale is air or no activity
     rows, columns = stored.shape
     pixels = dataset(Rows=rows, Columns=columns, BitsAllocated=16, BitsStored=16, HighBit=15)
-    pixels.update({"RescaleSlope": decimal(slope), "RescaleIntercept": decimal(intercept)})
+    pixels.RescaleSlope, pixels.RescaleIntercept = decimal(slope), decimal(intercept)
     pixels.add_new("PixelData", "OW", stored.astype(limits.dtype.newbyteorder("<")).tobytes())
     return pixels

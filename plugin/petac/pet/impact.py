@@ -1,0 +1,170 @@
+"""What another attenuation map would do to a PET image whose raw data are gone.
+
+The new map is taken as the truth. We search for the activity whose counts, reconstructed with the old map and its
+scatter fit, give the image at hand, and then reconstruct those counts with the new map. Only the change between the
+two reconstructions is applied to the image, which so keeps its own noise and resolution.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from petac.imaging.volume import Volume
+from petac.pet.alignment import usual_uptake
+from petac.pet.layout import FWHM_PER_SIGMA, Layout, Segment
+from petac.pet.osem import blur
+from petac.pet.projector import Projector, attenuation_factors
+from petac.pet.reconstruct import Settings, reconstruct
+from petac.pet.scanner import Scanner
+from petac.pet.scatter import single_scatter
+from petac.pet.sinogram import Sinogram
+from petac.tomo.geometry import Grid
+
+_FIELD_MM = 700.0
+_VOXEL_MM = 4.0
+_BED_MM = 160.0
+_RING_RADIUS_MM = 430.0
+_VIEWS, _SUBSETS = 144, 12
+_ROUNDS = 5
+_BLUR_MM, _DOUBT_MM, _AROUND_MM = 5.0, 30.0, 40.0
+_FULL_DOUBT_PER_CM = 0.01
+_TRACER_BY_MU_PER_CM = ((0, 0.096, 0.18, 0.36), (0, 1, 1, 0))  # none in air or metal
+_OFFSET_SHARE = 0.3
+_LEAST_CHANGE_PER_CM = 1e-5
+
+
+@dataclass(frozen=True)
+class Original:
+    """How the scanner made the image, as far as it bears on the change."""
+
+    tof_fwhm_ps: float = 0.0
+    updates: int = 48
+    """Iterations times subsets."""
+    scatter: bool = True
+    window_kev: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """after + offset = (before + offset) x (1 + gain): a factor where uptake is high, and a sum where it was lost."""
+
+    gain: Volume
+    offset: float
+
+    def added_to(self, before: Volume) -> np.ndarray:
+        """After less before, on any grid. Nothing is made negative."""
+        to_gain = (np.linalg.inv(self.gain.affine) @ before.affine).round(4)
+        gain = ndimage.affine_transform(
+            self.gain.values, to_gain, output_shape=before.values.shape, order=1, mode="nearest"
+        )
+        positive = np.maximum(before.values, 0)
+        return np.maximum((positive + np.float32(self.offset)) * gain, -positive)
+
+
+def working_grid(pet: Volume) -> tuple[tuple[int, ...], np.ndarray]:
+    """Shape and affine of voxels near 4 mm, made of whole PET voxels, over a scanner's full field."""
+    merged = np.maximum(np.rint(_VOXEL_MM / pet.spacing_mm), 1)
+    shape = np.ceil(pet.values.shape / merged)
+    margin = np.append(np.maximum(np.ceil((_FIELD_MM / (merged * pet.spacing_mm) - shape)[:2] / 2), 0), 0)
+    to_pet = np.diag([*merged, 1])
+    to_pet[:3, 3] = (merged - 1) / 2 - margin * merged
+    return tuple((shape + 2 * margin).astype(int).tolist()), pet.affine @ to_pet
+
+
+def estimate_change(
+    pet: Volume,
+    mu_before: np.ndarray,
+    mu_after: np.ndarray,
+    original: Original,
+    progress: Callable[[int, int], None] | None = None,
+) -> Change:
+    """All lie on `working_grid`. A bed position whose two maps are the same does not change at all."""
+    image = np.maximum(pet.values, 0)
+    offset = _OFFSET_SHARE * usual_uptake(image, mu_after)
+    changed = (np.abs(mu_after - mu_before) > _LEAST_CHANGE_PER_CM).any(axis=(0, 1))
+    beds = _beds(image.shape[2], pet.spacing_mm[2])
+    to_redo = [(planes, shares) for planes, shares in beds if changed[planes].any() and image[..., planes].any()]
+    gain = np.zeros(image.shape, np.float32)
+    for done, (planes, shares) in enumerate(to_redo, start=1):
+        box, grid = _crop(pet, np.maximum(mu_before[..., planes], mu_after[..., planes]), planes)
+        layout = _layout(len(shares), pet.spacing_mm, original)
+        gain[box] += shares * _bed_gain(image[box], (mu_before[box], mu_after[box]), layout, grid, original, offset)
+        if progress:
+            progress(done, len(to_redo))
+    return Change(pet.with_values(gain), offset)
+
+
+def _beds(planes: int, plane_mm: float) -> list[tuple[slice, np.ndarray]]:
+    """Bed positions that overlap by half, each with its share of its planes, which is greatest in its middle."""
+    length = min(round(_BED_MM / plane_mm), planes)
+    starts = np.linspace(0, planes - length, math.ceil(2 * (planes - length) / length) + 1).round().astype(int)
+    sensitivity = np.minimum(np.arange(length), np.arange(length)[::-1]) + 1
+    total = np.zeros(planes)
+    for start in starts:
+        total[start : start + length] += sensitivity
+    return [(bed := slice(start, start + length), sensitivity / total[bed]) for start in starts]
+
+
+def _crop(pet: Volume, mu_per_cm: np.ndarray, planes: slice) -> tuple[tuple[slice, slice, slice], Grid]:
+    """The box around the patient and the couch, and where it lies in the scanner."""
+    matter = ndimage.binary_dilation((mu_per_cm > 0.01).any(axis=2), iterations=4)
+    x, y = ndimage.find_objects(matter.astype(np.uint8))[0]
+    (size_x, size_y, _), (x_mm, y_mm, _) = pet.values.shape, pet.spacing_mm.tolist()
+    centre_mm = ((x.start + x.stop - size_x) / 2 * x_mm, (y.start + y.stop - size_y) / 2 * y_mm)
+    return (x, y, planes), Grid((x.stop - x.start, y.stop - y.start), (x_mm, y_mm), centre_mm)
+
+
+def _layout(planes: int, spacing_mm: np.ndarray, original: Original) -> Layout:
+    """Direct planes only, sampled no finer than the voxels and the timing need."""
+    bin_mm = float(spacing_mm[:2].min())
+    bins = 2 * round(_FIELD_MM / 2 / bin_mm) + 1
+    scanner = Scanner(
+        "whole-body",
+        planes,
+        2 * _VIEWS,
+        _RING_RADIUS_MM,
+        float(spacing_mm[2]),
+        bins,
+        bin_mm,
+        tof_fwhm_ps=original.tof_fwhm_ps,
+        window_kev=original.window_kev,
+    )
+    bin_ps = original.tof_fwhm_ps * 0.6
+    tof_bins = 2 * math.ceil(1800 / bin_ps) + 1 if bin_ps else 1  # 1800 ps either way is 270 mm
+    return Layout(scanner, _VIEWS, bins, (Segment(0, 0, planes),), bin_mm, tof_bins, bin_ps)
+
+
+def _bed_gain(
+    image: np.ndarray,
+    maps: tuple[np.ndarray, np.ndarray],
+    layout: Layout,
+    grid: Grid,
+    original: Original,
+    offset: float,
+) -> np.ndarray:
+    iterations = int(np.clip(round(original.updates / _SUBSETS), 1, 8))
+    settings = Settings(iterations=iterations, subsets=_SUBSETS, filter_fwhm_mm=_BLUR_MM, scatter=original.scatter)
+    smooth = partial(blur, layout=layout, grid=grid)
+    mu_before, mu_after = maps
+    smooth_before, smooth_after = (smooth(mu, _BLUR_MM) for mu in maps)  # as scanners do
+    survival, projector = attenuation_factors(mu_after, layout, grid), Projector(layout, grid)
+
+    # A wrong map can wipe tissue out of the image, so near the change the search starts from the tissue around it.
+    tissue = np.interp(mu_after, *_TRACER_BY_MU_PER_CM).astype(np.float32)
+    around = smooth(image * tissue, _AROUND_MM) / np.maximum(smooth(tissue, _AROUND_MM), 0.01)
+    doubt = np.minimum(smooth(np.abs(mu_after - mu_before), _DOUBT_MM) / _FULL_DOUBT_PER_CM, 1)
+    activity = doubt * around * tissue + (1 - doubt) * image
+    for _ in range(_ROUNDS):
+        counts = survival * projector.forward(activity)
+        counts = ndimage.gaussian_filter1d(counts, _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm, axis=1)
+        if original.scatter:
+            counts += single_scatter(activity, mu_after, layout, grid)
+        sinogram = Sinogram.of(counts, layout)
+        before = reconstruct(sinogram, grid, smooth_before, settings).image
+        activity *= (image + offset) / (before + offset)
+    after = reconstruct(sinogram, grid, smooth_after, settings).image
+    return (after - before) / (before + offset)
