@@ -58,7 +58,7 @@ def test_the_ct_is_found_in_a_whole_study(shared):
 
 
 @pytest.mark.parametrize("change", [{"Rows": 256}, {"Rows": 1024}, {"Columns": 300}, {"BitsAllocated": 8}])
-def test_a_header_that_contradicts_its_compressed_pixels_never_reaches_the_decoder(shared, tmp_path, change):
+def test_a_header_that_contradicts_its_compressed_pixels_is_refused(shared, tmp_path, change):
     files = list((shared / "data/dicom-forms/transfer-syntaxes").glob("*JPEG*"))
     assert len(files) == 4
     for file in files:
@@ -67,3 +67,16 @@ def test_a_header_that_contradicts_its_compressed_pixels_never_reaches_the_decod
         dataset.save_as(tmp_path / "odd.dcm")
         with pytest.raises(InputError, match="do not match"):
             read_ct(tmp_path / "odd.dcm")
+
+
+@pytest.mark.parametrize("syntax", ["*SV1*", "*JPEGLS*"])
+def test_any_damaged_byte_in_a_frames_own_header_is_survived(shared, tmp_path, syntax):
+    whole = min((shared / "data/dicom-forms/transfer-syntaxes").glob(syntax)).read_bytes()
+    start, refused = whole.index(b"\xff\xd8\xff", whole.index(b"\xe0\x7f\x10\x00")), 0
+    for at in range(start, start + 60):
+        (tmp_path / "odd.dcm").write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+        try:
+            read_ct(tmp_path / "odd.dcm")
+        except InputError:
+            refused += 1
+    assert refused > 20

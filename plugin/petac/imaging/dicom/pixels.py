@@ -5,16 +5,17 @@ from collections import defaultdict
 import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.encaps import generate_pixel_data_frame
-from pydicom.pixel_data_handlers.util import get_expected_length
+from pydicom.pixel_data_handlers.util import get_expected_length, pixel_dtype
 
 from petac.errors import InputError
-from petac.imaging.dicom.codestream import declared_shape
+from petac.imaging.dicom.codestream import decode
 from petac.imaging.dicom.frames import Frame, blaming, read_file
 from petac.imaging.dicom.series import DicomSeries
 from petac.imaging.dicom.stack import Stack
 from petac.imaging.limits import check_voxels
 from petac.imaging.volume import Volume
 
+_JPEG_FAMILY = "1.2.840.10008.1.2.4."
 _SHARED_BY_ALL_SLICES = {
     "Rows": (1, "size"),
     "Columns": (1, "size"),
@@ -98,33 +99,36 @@ def _read_values(frames: list[Frame], shape: tuple[int, int, int]) -> np.ndarray
     return values
 
 
-def _check_pixel_bytes(dataset: Dataset, name: str) -> None:
-    pixels = dataset.get("PixelData") or dataset.get("FloatPixelData")
-    if not pixels:
-        raise InputError(f"{name}: the file is truncated: its pixels are missing")
-    syntax, expected = dataset.file_meta.TransferSyntaxUID, get_expected_length(dataset)
-    if not syntax.is_compressed:
-        if len(pixels) < expected:
-            raise InputError(f"{name}: the file is truncated: it holds {len(pixels)} of {expected} bytes of pixels")
-        matches = len(pixels) < expected * (1 + 1 / dataset.Rows)
-    elif "JPEG" in syntax.name:
-        shape = (dataset.Rows, dataset.Columns, 1, dataset.BitsAllocated / 8)
-        frames = generate_pixel_data_frame(pixels, int(dataset.get("NumberOfFrames") or 1))
-        matches = all(declared_shape(frame) == shape for frame in frames) and dataset.BitsStored <= 8 * shape[3]
-    else:
-        matches = True
-    if not matches:
-        raise InputError(f"{name}: its pixels do not match the size that its header declares")
-
-
 def _stored_values(frame: Frame, count: int) -> np.ndarray:
     """[frame, row, column] of the frame's file, without whatever lies in the bits above Bits Stored."""
+    name = frame.path.name
     if (declared := frame.number("NumberOfFrames") or 1) != count:
-        raise InputError(f"{frame.path.name}: the file has {declared:.0f} frames, and a position for {count}")
+        raise InputError(f"{name}: the file has {declared:.0f} frames, and a position for {count}")
     with blaming(frame.path):
         dataset = read_file(frame.path)
-        _check_pixel_bytes(dataset, frame.path.name)
-        stored = dataset.pixel_array.reshape(count, dataset.Rows, dataset.Columns)
+        pixels = dataset.get("PixelData") or dataset.get("FloatPixelData")
+        if not pixels:
+            raise InputError(f"{name}: the file is truncated: its pixels are missing")
+        syntax, expected = dataset.file_meta.TransferSyntaxUID, get_expected_length(dataset)
+        if not syntax.is_compressed and len(pixels) < expected:
+            raise InputError(f"{name}: the file is truncated: it holds {len(pixels)} of {expected} bytes of pixels")
+        if syntax.startswith(_JPEG_FAMILY):
+            stored = _decoded(dataset, count)
+        else:
+            stored = dataset.pixel_array if syntax.is_compressed or len(pixels) < expected + dataset.Columns else None
+        if stored is None:
+            raise InputError(f"{name}: its pixels do not match the size that its header declares")
+        stored = stored.reshape(count, dataset.Rows, dataset.Columns)
         if stored.dtype.kind != "f" and (spare_bits := dataset.BitsAllocated - dataset.BitsStored):
             return stored << spare_bits >> spare_bits
         return stored
+
+
+def _decoded(dataset: Dataset, count: int) -> np.ndarray | None:
+    stored = np.empty((count, dataset.Rows, dataset.Columns), pixel_dtype(dataset))
+    for plane, frame in zip(stored, generate_pixel_data_frame(dataset.PixelData, count), strict=True):
+        samples = decode(frame, dataset.Rows, dataset.Columns)
+        if samples is None or samples.itemsize > stored.itemsize:
+            return None
+        plane[...] = samples  # JPEG knows no sign, so this is where the header's comes in
+    return stored
