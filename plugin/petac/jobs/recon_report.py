@@ -73,11 +73,7 @@ def recon_report(outcome: ReconOutcome, name: str) -> Report:
         "Units": unit,
     }
     top = _bright(pet)
-    indices = np.argwhere(pet.values > 0.3 * top)
-    centre_mm = pet.position_mm(np.median(indices, axis=0)) if len(indices) else pet.centre_mm
-    width_mm = (
-        1.5 * np.ptp(np.quantile(indices[:, :2], [0.002, 0.998])) * pet.spacing_mm[0] + 40 if len(indices) else np.inf
-    )
+    centre_mm, width_mm = _frame(outcome.mu, 0.06) if outcome.mu else _frame(pet, 0.1 * top)
     after = Layer("Corrected" if "attenuation" in outcome.corrections else "Uncorrected", pet, (0, top), unit, "pet")
     layers, curves = [after], [after]
     if outcome.uncorrected and outcome.mu:
@@ -96,6 +92,15 @@ def recon_report(outcome: ReconOutcome, name: str) -> Report:
     return Report(
         "PET reconstruction", name, found.model if found else "", outcome.warnings, notes, figures, (), pictures
     )
+
+
+def _frame(volume: Volume, least: float) -> tuple[np.ndarray, float]:
+    """The middle and the width of what lies above a level."""
+    indices = np.argwhere(volume.values > least)
+    if not len(indices):
+        return volume.centre_mm, np.inf
+    low, high = np.quantile(indices, [0.005, 0.995], axis=0)
+    return volume.position_mm((low + high) / 2), 1.2 * (high - low)[:2].max() * volume.spacing_mm[0] + 30
 
 
 def _bright(volume: Volume) -> float:
