@@ -34,13 +34,13 @@ def findings_loss(findings: Findings, batch: Batch) -> Tensor:
     area = 60 + (torch.maximum(batch["bright"], metal) + contrast).sum((1, 2, 3), keepdim=True)
     entropy = functional.binary_cross_entropy_with_logits
     masks = entropy(findings.metal_logit, metal, reduction="none")
-    masks = masks + 0.3 * entropy(findings.contrast_logit, contrast, reduction="none") * batch["known"]
+    masks = masks + 0.2 * entropy(findings.contrast_logit, contrast, reduction="none") * batch["known"]
     mu_known = (batch["metal_mu"] > 0).float()
     mu = _soft_abs(findings.log_metal_mu - batch["metal_mu"].clamp(min=0.1).log()) * mu_known
     mu = mu / (10 + mu_known.sum((1, 2, 3), keepdim=True))
     error_hu = _UNIT_HU * _error(findings.hu.detach(), batch).abs() + 1
     laplace = error_hu * torch.exp(-findings.log_error_hu.clamp(min=-1)) + findings.log_error_hu - error_hu.log()
-    return (0.2 * masks / area + 0.2 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
+    return (0.6 * masks / area + 0.3 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
 
 
 def tissue_weight(batch: Batch) -> Tensor:

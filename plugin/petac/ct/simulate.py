@@ -17,7 +17,7 @@ from petac.ct.simulator.scanner import CtScanner
 from petac.imaging.volume import Volume
 from petac.learning.task import Split
 
-SITE_ODDS = {"dental": 0.24, "joint": 0.28, "spine": 0.25, "small": 0.09, "port": 0.06, "contrast": 0.08}
+SITE_ODDS = {"dental": 0.24, "joint": 0.26, "spine": 0.28, "small": 0.06, "port": 0.04, "contrast": 0.12}
 _IODINE_HU_PER_G_PER_ML = 24000
 _DENSE_IODINE_G_PER_ML = 0.012
 

@@ -50,10 +50,10 @@ def joint(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
     mirrored = np.array([2 * middle_mm[0] - centre_mm[0], centre_mm[1]]) + rng.normal(0, 4, 2)
     both = abs(centre_mm[0] - middle_mm[0]) > 45 and rng.random() < 0.35
     for place in (centre_mm, mirrored)[: 1 + both]:
-        angle, kind = rng.uniform(0, 2 * np.pi), rng.choice(["head", "cup", "stem"], p=[0.42, 0.2, 0.38])
+        angle, kind = rng.uniform(0, 2 * np.pi), rng.choice(["head", "cup", "stem"], p=[0.35, 0.15, 0.5])
         if kind == "stem":
             radius_mm = rng.uniform(4.5, 13)
-            radii_mm = (radius_mm * rng.uniform(1, 2.1), radius_mm)
+            radii_mm = (radius_mm * rng.uniform(1, 2.8), radius_mm)
             part = Blob(place, radii_mm, angle, rng.uniform(2, 3.5)).roughened(rng, rng.uniform(0, 0.05))
         else:
             radius_mm = rng.uniform(10, 25)
@@ -121,15 +121,15 @@ def contrast(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
     """Undiluted contrast in a vein and its branches: as bright as metal, but winding, uneven and soft at the edge."""
     iodine = patient.blank()
     for _ in range(rng.integers(1, 4)):
-        place, angle, radius_mm = _in_tissue(patient, rng), rng.uniform(0, 2 * np.pi), rng.uniform(2.5, 8)
-        for _ in range(rng.choice([1, 2, 4, 8, 12])):
+        place, angle, radius_mm = _in_tissue(patient, rng), rng.uniform(0, 2 * np.pi), rng.uniform(2.5, 10)
+        for _ in range(rng.choice([1, 3, 6, 9, 12])):
             width_mm = radius_mm * rng.uniform(0.6, 1.2)
             stretch = Blob(place, (width_mm * rng.uniform(1, 1.8), width_mm), angle).roughened(rng, 0.1)
-            iodine.paint(stretch, 1, edge_mm=rng.uniform(1, 4))
+            iodine.paint(stretch, 1, edge_mm=rng.uniform(0.5, 3.5))
             angle += rng.normal(0, 0.3)
             place = place + direction(angle) * radius_mm
-    uneven = np.exp(rng.uniform(0.1, 0.4) * patient.texture(rng, rng.uniform(4, 10)))
-    return [Insert(CONTRAST, iodine.values * uneven * rng.uniform(0.09, 0.28) * (patient.values > -400))]
+    uneven = np.exp(rng.uniform(0.05, 0.35) * patient.texture(rng, rng.uniform(4, 10)))
+    return [Insert(CONTRAST, iodine.values * uneven * rng.uniform(0.1, 0.4) * (patient.values > -400))]
 
 
 def shaped_like(outline: Canvas, rng: np.random.Generator) -> list[Insert]:
