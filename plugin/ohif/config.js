@@ -20,7 +20,8 @@ export function configure({ services }) {
     httpErrorHandler: error => {
       const message = describeFailure(error.status, error.response);
       error.message = message; // the study list shows this, where it would say "request failed"
-      services.uiNotificationService.show({ title: 'Could not load', message, type: 'error', duration: 15000 });
+      const position = 'bottom-left'; // on the right it would cover the Submit button
+      services.uiNotificationService.show({ title: 'Could not load', message, type: 'error', position });
     },
     defaultDataSourceName: 'petac',
     dataSources: [

@@ -29,6 +29,10 @@ export class Overlay {
     return this.#draw();
   }
 
+  close() {
+    this.#layer = null;
+  }
+
   setOpacity(opacity) {
     this.#opacity = opacity;
     viewport(RESULT).getActor(ACTOR)?.actor.getProperty().setOpacity(opacity);
@@ -51,7 +55,9 @@ export class Overlay {
     const image = await ohif.cornerstone.imageLoader.loadAndCacheImage(imageId);
     if (imageId !== this.#wantedImageId()) return;
     this.#erase();
-    viewport(RESULT).addImages([{ imageId, actorUID: ACTOR, callback: ({ imageActor }) => this.#fill(imageActor, image) }]);
+    viewport(RESULT).addImages([
+      { imageId, actorUID: ACTOR, callback: ({ imageActor }) => this.#fill(imageActor, image) },
+    ]);
     viewport(RESULT).render();
   }
 

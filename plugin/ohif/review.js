@@ -1,7 +1,6 @@
 // The open case: its state, and all that the panel can do to it.
 import { callJson, getBytes, gzip, poll, randomId } from './api.js';
 import { Mask } from './mask.js';
-import { ohif } from './ohif.js';
 import { Overlay } from './overlay.js';
 import { setBrushRadius } from './tools.js';
 import * as viewports from './viewports.js';
@@ -26,6 +25,7 @@ export function closeReview() {
   const { unsaved, outdated, result } = current.state;
   if (unsaved) drafts.set(current.study, { voxels: current.mask.read(), resultId: outdated ? null : result?.id });
   current.mask?.close();
+  current.overlay?.close();
   current.closed = true;
   current = null;
 }
@@ -65,7 +65,7 @@ class Review {
     const shown = Promise.all([viewports.SOURCE, viewports.RESULT].map(viewports.nextSeriesIn));
     return this.#act('Opening the case', async () => {
       const info = await this.#call('GET', '');
-      await shown;
+      await this.#whileOpen(shown);
       const image = await viewports.loadSeries(this.study, info.series);
       this.mask = await Mask.create(image, info.classes, () => this.#edited());
       this.overlay = new Overlay(this.state.opacity);
@@ -191,7 +191,7 @@ class Review {
   async #restoreLabel({ submitted, result }) {
     const draft = drafts.get(this.study);
     if (draft) {
-      this.mask.write(new Uint8Array(await draft.voxels.arrayBuffer()));
+      this.mask.write(new Uint8Array(await this.#whileOpen(draft.voxels.arrayBuffer())));
       drafts.delete(this.study);
       this.#set({ hasLabel: true, unsaved: true, outdated: draft.resultId !== result?.id });
     } else if (submitted || result) {
@@ -218,10 +218,9 @@ class Review {
     const load = series => this.#whileOpen(viewports.loadSeries(this.study, series));
     const image = await load(view.series);
     const layer = view.overlay && (await load(view.overlay.series));
-    const [source] = ohif.extensionManager.getActiveDataSource();
     await this.overlay.show(null);
-    await viewports.showBeside(image);
-    await this.overlay.show(layer && { imageIds: source.getImageIdsForDisplaySet(layer), top: view.overlay.top });
+    await this.#whileOpen(viewports.showBeside(image));
+    await this.overlay.show(layer && { imageIds: viewports.imageIdsOf(layer), top: view.overlay.top });
     this.#set({ view });
   }
 }

@@ -51,18 +51,27 @@ export function nextSeriesIn(viewportId) {
   });
 }
 
+const dataSource = () => ohif.extensionManager.getActiveDataSource()[0];
+
+export const imageIdsOf = displaySet => dataSource().getImageIdsForDisplaySet(displaySet);
+
 /** OHIF keeps a study's last answer, even a failed one, under this key. */
 export function forgetMetadata(study) {
-  ohif.extensionManager.getActiveDataSource()[0].deleteStudyMetadataPromise(`petac:${study}`);
+  dataSource().deleteStudyMetadataPromise(`petac:${study}`);
 }
 
 export async function loadSeries(study, series) {
   const loaded = () => ohif.displaySetService.getDisplaySetsForSeries(series)[0];
   if (!loaded()) {
     forgetMetadata(study);
-    const [source] = ohif.extensionManager.getActiveDataSource();
-    await source.retrieve.series.metadata({ StudyInstanceUID: study, filters: { seriesInstanceUID: series } });
+    await dataSource().retrieve.series.metadata({ StudyInstanceUID: study, filters: { seriesInstanceUID: series } });
   }
+  // A viewport that cannot get its first slice never says so, and the panel would wait for ever.
+  const imageIds = imageIdsOf(loaded());
+  const needed = [imageIds[0], imageIds[viewport(SOURCE).getCurrentImageIdIndex()]];
+  await Promise.all(needed.map(imageId => ohif.cornerstone.imageLoader.loadAndCacheImage(imageId))).catch(() => {
+    throw new Error('The images could not be loaded. Try again.');
+  });
   return loaded();
 }
 

@@ -120,7 +120,8 @@ class Viewer:
         self.evaluate(
             """window.stroked = false;
             const event = ohif.cornerstoneTools.Enums.Events.SEGMENTATION_DATA_MODIFIED;
-            ohif.cornerstone.eventTarget.addEventListener(event, ({detail}) => (stroked ||= detail.modifiedSlicesToUse));"""
+            const note = ({detail}) => (stroked ||= detail.modifiedSlicesToUse);
+            ohif.cornerstone.eventTarget.addEventListener(event, note);"""
         )
         self.page.mouse.click(*self.on_screen(position_mm))
         self.wait_until("stroked && !ohif.cornerstoneTools.state.isInteractingWithTool")

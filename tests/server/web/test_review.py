@@ -41,6 +41,21 @@ def test_a_run_takes_the_label_in_its_body_and_otherwise_finds_its_own(api, path
     assert "<html" in api.get(given["report"]).text
 
 
+def test_a_run_reports_its_progress_under_the_viewers_id(api, service, path, monkeypatch):
+    seen, run = [], service.results.run
+
+    def watched(*arguments, progress, **options):
+        def note(done, total):
+            progress(done, total)
+            seen.append(api.get("/petac/progress?id=mine").json())
+
+        return run(*arguments, progress=note, **options)
+
+    monkeypatch.setattr(service.results, "run", watched)
+    api.post(f"{path}/run?model=nmar&progress_id=mine")
+    assert seen[-1] == {"stage": "running", "done": 2, "total": 2}
+
+
 def test_a_label_drawn_on_an_image_that_has_since_been_replaced_is_refused(api, service, studies, path):
     api.get(path)
     saved(ct(5), studies / "one.nii.gz")

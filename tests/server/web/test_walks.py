@@ -89,6 +89,34 @@ def paint_the_bead(viewer):
     return painted
 
 
+def run_watching_progress(viewer):
+    """So small a case may be done before the first poll, so the run is held back while the poll is answered here."""
+    viewer.evaluate(
+        """const real = window.fetch, released = new Promise(resolve => (window.release = resolve));
+        released.then(() => (window.fetch = real));
+        window.fetch = async (url, options) => {
+          if (url.startsWith('/petac/progress')) return Response.json({done: 1, total: 4});
+          if (url.includes('/run?')) await released;
+          return real(url, options);
+        };"""
+    )
+    viewer.button("Run").click()
+    expect(viewer.panel.get_by_role("progressbar")).to_have_text("Running the model: 25 %")
+    viewer.evaluate("release()")
+    assert viewer.error() is None
+
+
+def check_overlay(viewer, volume, top, position_mm):
+    """The PET beneath is grey, so the difference of two channels is the overlay's alone."""
+    colours = np.array(viewer.evaluate("return (await import('/ohif/petac/overlay.js')).COLOURS"))
+    i, j, k = volume.index_of(position_mm).round().astype(int)
+    nearby = volume.values[i - 1 : i + 2, j - 1 : j + 2, k]
+    shares = np.linspace(nearby.min(), nearby.max()) / top
+    expected = 0.6 * 255 * np.interp(shares, np.linspace(0, 1, len(colours)), colours[:, 0] - colours[:, 2])
+    red, _, blue = viewer.colour_at(position_mm, "result")
+    assert expected.min() - 4 < red - blue < expected.max() + 4
+
+
 def read_report(viewer):
     with viewer.page.expect_popup() as opened:
         viewer.panel.get_by_role("link", name="Open report").click()
@@ -113,7 +141,7 @@ def test_ct(viewer, site):
     expect(viewer.page.get_by_text("<b>FFP Pat").first).to_be_visible()
     assert viewer.page.get_by_text("patient-FFS").count() == 0
     viewer.choose("Model", "nmar")
-    viewer.press("Run")
+    run_watching_progress(viewer)
     assert voxels(viewer.shown_label()) == voxels_of(
         download(site, "/petac/result", image=case_id, model="nmar", name="label")
     )
@@ -171,7 +199,7 @@ def test_sinogram(viewer, site):
     viewer.open_from_list("head")
     viewer.press("Run")
 
-    made = {name: download(site, "/petac/result", image="head", name=name) for name in ("label", "mu")}
+    made = {name: download(site, "/petac/result", image="head", name=name) for name in ("label", "mu", "uncertainty")}
     assert voxels(viewer.shown_label()) == voxels_of(made["label"])
     height_mm = viewer.height_mm("source")
     made["label"] = to_lps(made["label"])
@@ -180,12 +208,9 @@ def test_sinogram(viewer, site):
     place = made["label"].position_mm(np.array([i, j, k]))
 
     expect(viewer.page.get_by_text(f"({k + 1}/{made['mu'].values.shape[2]})")).to_have_count(2)
-    # Soft tissue is red in the mu-map's colours, over a PET that has none.
-    red, green, _ = viewer.colour_at(place, "result")
-    assert red > green + 40
+    check_overlay(viewer, made["mu"], 0.18, place)
     viewer.choose("View", "Uncertainty over PET")
-    red, green, _ = viewer.colour_at(place, "result")
-    assert red < green + 20
+    check_overlay(viewer, made["uncertainty"], 0.04, place)
 
     viewer.press("Bone")
     painted = dab(viewer, "CircularBrush", place, 2)
@@ -208,6 +233,8 @@ def test_sinogram(viewer, site):
     viewer.choose("Model to train", "sino2mumap")
     viewer.button("Train").click()
     expect(viewer.panel.get_by_role("progressbar")).to_be_visible()
-    assert requests.get(f"{site.server.url}/train/").json()["request"]["model"] == "sino2mumap"
-    viewer.button("Stop").click()
-    expect(viewer.panel.get_by_text("Stopped.")).to_be_visible()
+    viewer.button("Stop").dispatch_event("click")  # with so few cases, it may have ended by itself
+    expect(viewer.button("Train")).to_be_enabled()
+    job = requests.get(f"{site.server.url}/train/").json()
+    assert (job["request"]["model"], job["status"] in ("STOPPED", "DONE")) == ("sino2mumap", True)
+    expect(viewer.panel.get_by_text(job["details"][-1])).to_be_visible()

@@ -87,7 +87,8 @@ class PacsSource:
         with self._client() as client:
             as_stored = (("application/dicom", "*"),)
             for instance in client.iter_series(case.study_uid, case.series_uid, media_types=as_stored):
-                if instance.get("SeriesInstanceUID") != case.series_uid or _patient_of(instance) != case.patient:
+                is_listed_series = instance.get("SeriesInstanceUID") == case.series_uid
+                if not is_listed_series or case.patient not in (instance.get("PatientID"), case.series_uid):
                     raise SourceError("the PACS sent an image of another series or patient than it listed")
                 slices += int(instance.get("NumberOfFrames") or 1)
                 check_voxels((instance.get("Columns", 1), instance.get("Rows", 1), slices))
@@ -169,17 +170,14 @@ def _size_of(series: pydicom.Dataset) -> int | None:
     return int(size) if size else None
 
 
-def _patient_of(dataset: pydicom.Dataset) -> str:
-    return dataset.get("PatientID") or dataset.SeriesInstanceUID
-
-
 def _case_of(series: pydicom.Dataset) -> Case:
-    study_uid, series_uid, patient = str(series.StudyInstanceUID), str(series.SeriesInstanceUID), _patient_of(series)
+    study_uid, series_uid = str(series.StudyInstanceUID), str(series.SeriesInstanceUID)
+    patient = str(series.get("PatientID") or series_uid)
     return Case(
         id=series_uid,
         key=make_key(patient, study_uid, series_uid, _size_of(series)),
         kind="ct",
-        patient=str(patient),
+        patient=patient,
         study_uid=study_uid,
         series_uid=series_uid,
         is_dicom=True,

@@ -6,6 +6,7 @@ The UIDs spell out what they stand for, and so need no table: a study's holds th
 
 import re
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -81,12 +82,13 @@ class Studies:
 
     def case(self, study: str) -> Case:
         """A case that has been opened is found by its id, which works while the PACS is down: no edit is lost."""
-        known = self._ids.get(study)
-        for case in [self._service.datastore.case(known)] if known else self.cases():
+        with suppress(KeyError, NotFoundError):
+            if study_uid(case := self._service.datastore.case(self._ids[study])) == study:
+                return case
+        for case in self.cases():
             if study_uid(case) == study:
                 self._ids[study] = case.id
                 return case
-        self._ids.pop(study, None)
         raise NotFoundError("there is no such case: its image may have been replaced or removed")
 
     def _make_series(self, study: str, series: str) -> Series:
