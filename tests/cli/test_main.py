@@ -10,7 +10,7 @@ from petac.cli.main import app
 def test_help_lists_every_command_without_importing_numpy():
     run = subprocess.run([sys.executable, "-X", "importtime", "-m", "petac", "--help"], capture_output=True, text=True)
     commands = [line.split()[0] for line in run.stdout.partition("Commands:")[2].splitlines() if line[2:3].strip()]
-    assert {"train", "models", "evaluate"} <= set(commands)
+    assert " ".join(commands) == "mar mumap recon impact demo serve user simulate train import models evaluate"
     assert " numpy" not in run.stderr
 
 

@@ -1,12 +1,21 @@
 """The `petac` command. Each subcommand imports its libraries only when it runs, so that help is instant."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from petac.cli.evaluate_mar import evaluate_mar
+from petac.cli.evaluate_mumap import evaluate_mumap
+from petac.cli.impact import impact
+from petac.cli.import_cases import import_cases
+from petac.cli.mar import mar
+from petac.cli.models import models
+from petac.cli.mumap import mumap
+from petac.cli.recon import recon
+from petac.cli.serve import demo, serve, user
+from petac.cli.simulate import simulate
+from petac.cli.train import train
 from petac.errors import InputError, ModelError
 
 
@@ -29,26 +38,10 @@ app = typer.Typer(
 )
 evaluate = typer.Typer(help="Score a model on simulated scans.", no_args_is_help=True, rich_markup_mode=None)
 
-
-def _add(group: typer.Typer, name: str, module: str, function: str | None = None) -> None:
-    if find_spec(f"petac.cli.{module}") is None:
-        return
-    command = getattr(import_module(f"petac.cli.{module}"), function or module, None)
-    if command is None:
-        return
-    if isinstance(command, typer.Typer):
-        group.add_typer(command, name=name)
-    else:
-        group.command(name)(command)
-
-
-for _name in ("mar", "mumap", "recon", "impact"):
-    _add(app, _name, _name)
-for _name in ("demo", "serve", "user"):
-    _add(app, _name, "serve", _name)
-_add(app, "import", "import_cases")
-for _name in ("simulate", "train", "models"):
-    _add(app, _name, _name)
-for _name in ("mar", "mumap"):
-    _add(evaluate, _name, f"evaluate_{_name}")
+for command in (mar, mumap, recon, impact, demo, serve, user, simulate, train):
+    app.command()(command)
+app.command("import")(import_cases)
+app.add_typer(models, name="models")
 app.add_typer(evaluate, name="evaluate")
+evaluate.command("mar")(evaluate_mar)
+evaluate.command("mumap")(evaluate_mumap)
