@@ -40,7 +40,7 @@ def write_summary(path: Path, rows: Iterable[Row]) -> None:
     lines = [_line(row) for row in sorted(rows, key=lambda row: (row.target, row.source))]
     columns = list(dict.fromkeys(_COLUMNS + [column for line in lines for column in line]))
     text = io.StringIO()
-    table = [columns, *([line.get(column) for column in columns] for line in lines)]
+    table: list[list[Any]] = [columns, *([line.get(column) for column in columns] for line in lines)]
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, cells) for cells in table)
     with replacing(path) as file:
         file.write(text.getvalue().encode(_ENCODING, errors="replace"))
