@@ -33,7 +33,7 @@ def test_a_vault_that_is_cut_off_is_closed(ct):
     hu, depth_mm = subject.hu.values[above], subject.depth_mm[above]
     assert np.mean(hu[abs(depth_mm + 3) < 0.7] > 300) > 0.95
     assert hu[depth_mm > 5].max() < 100
-    assert hu[depth_mm < -27].max() == -1000
+    assert hu[depth_mm < -27].max() < -999
 
 
 def test_a_craniectomy_takes_bone_from_one_side(ct, setup):

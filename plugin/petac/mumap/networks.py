@@ -25,7 +25,7 @@ class Estimate:
     error_per_cm: Tensor
     """The expected absolute error of mu."""
     foreign: Tensor
-    """The log odds that the subject is not a head."""
+    """The log odds that the subject is not a head, at every second voxel."""
 
     @classmethod
     def of(cls, outputs: Tensor) -> "Estimate":
@@ -34,7 +34,7 @@ class Estimate:
         air, _, bone = (logits := 3 * logits).softmax(1).unbind(1)
         # Building mu on the classes makes air exactly empty, and leaves the network only small corrections to learn.
         mu = (1 - air) * (0.097 + 0.01 * soft) + bone * (0.04 + 0.02 * dense)
-        return cls(logits, mu, 0.004 * error.clamp(-5, 4).exp(), 2 * foreign - 2)
+        return cls(logits, mu, 0.004 * error.clamp(-5, 4).exp(), 2 * foreign[:, ::2, ::2, ::2] - 2)
 
 
 class MumapNetwork(nn.Module):
