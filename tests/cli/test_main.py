@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from petac.cli.main import app
+from petac.resources import resource
 
 
 def test_help_lists_every_command_without_importing_numpy():
@@ -32,3 +33,11 @@ def test_a_mistake_is_one_line_and_status_2(words, cause, tmp_path, monkeypatch)
     assert result.exit_code == 2
     assert [cause in line for line in result.output.splitlines()] == [True]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_device_that_is_not_there_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("PETAC_DEVICE", "cpu")
+    ct = resource("sample-data") / "hip.nii.gz"
+    result = CliRunner().invoke(app, ["--device", "cuda:99", "mar", str(ct), "--out", str(tmp_path)])
+    assert result.exit_code == 2
+    assert "no device 'cuda:99'" in result.output

@@ -1,6 +1,7 @@
 """The `petac` command. Each subcommand imports its libraries only when it runs, so that help is instant."""
 
-from typing import Any
+import os
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -37,6 +38,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 evaluate = typer.Typer(help="Score a model on simulated scans.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def _options(
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or cuda:N, for the networks.  [default: a GPU if any]")
+    ] = None,
+) -> None:
+    if device:
+        os.environ["PETAC_DEVICE"] = device  # so that the server's jobs inherit it
+
 
 for command in (mar, mumap, recon, impact, demo, serve, user, simulate, train):
     app.command()(command)

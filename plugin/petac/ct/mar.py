@@ -74,7 +74,7 @@ def correct_ct(
             solid_mu[k] = solid_metal_mu(found)
             _put_in(result, k, found, solid_mu[k], kvp, material)
         result.mu.values[:, :, k][found.contrast] = _BLOOD_MU_PER_CM
-        with_contrast += found.contrast.any()
+        with_contrast += bool(found.contrast.any())
         if progress:
             progress(done, len(suspects))
 

@@ -127,7 +127,7 @@ def simulate_phantom(
         inserts = implants.spine(patient, rng)
     inserts = [Insert(material or insert.material, insert.cover, insert.thickness_share) for insert in inserts]
     phantoms.draw_couch(patient, rng)
-    layers = [[]] * clear_slices + [inserts] * slices + [[]] * clear_slices
+    layers: list[list[Insert]] = [[]] * clear_slices + [inserts] * slices + [[]] * clear_slices
     scans = [scan_with(patient, layer, scanner, rng, site) for layer in layers]
     affine = np.diag([patient.pixel_mm, patient.pixel_mm, 3.0, 1.0])
     affine[:2, 3] = patient.positions_mm[0]

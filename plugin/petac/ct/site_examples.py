@@ -41,7 +41,7 @@ def site_examples(case: SiteCase, rng: np.random.Generator, with_masks: bool) ->
     in_patient = (
         np.array([(plane > -500).sum() for plane in values.T]) * np.prod(scan.hu.spacing_mm[:2]) > _LEAST_TISSUE_MM2
     )
-    labelled = rng.permutation(np.flatnonzero((marked | bright) & in_patient)) if case.label and with_masks else []
+    labelled = rng.permutation(np.flatnonzero((marked | bright) & in_patient & bool(case.label and with_masks)))
     clean = np.flatnonzero(in_patient & ~marked & ~bright)
     for number in count() if len(clean) else range(len(labelled)):
         if number < len(labelled):

@@ -8,6 +8,7 @@ from petac.ct.simulate import simulate_phantom
 from petac.ct.simulator.scanner import CtScanner
 from petac.errors import InputError
 from petac.imaging.files import write_volume
+from petac.imaging.volume import Volume
 from petac.mumap.sample import SAMPLE_SEED, simulate_phantom_scan
 from petac.pet.write import write_sinogram
 
@@ -22,7 +23,7 @@ def write_samples(folder: Path, seed: int = 0, truth: bool = False, replace: boo
     if not replace and (taken := [path for path in (*paths.values(), *[truths] * truth) if path.exists()]):
         raise InputError(f"{taken[0]} exists: choose another --out, or add --replace")
     (truths if truth else folder).mkdir(parents=True, exist_ok=True)
-    known = {}
+    known: dict[str, Volume] = {}
     for name, material in _CT_MATERIALS.items():
         rng = np.random.default_rng([seed, 6])
         scan = simulate_phantom(name, rng, slices=3, clear_slices=1, material=material, scanner=_SCANNER)  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ Positions are fixed-point integers, which give the index with a shift and the we
 import numpy as np
 from numba import njit
 
-from petac.tomo.lanes import load, multiply_add, store, zeros
+from petac.tomo.lanes import Vector, load, multiply_add, store, zeros
 
 FRACTION_BITS = 30
 ONE = 1 << FRACTION_BITS
@@ -90,17 +90,36 @@ def smear_views(
             for view_block in range(views[0], views[1], _VIEW_BLOCK):
                 block = table[view_block : min(view_block + _VIEW_BLOCK, views[1])]
                 for x in range(tile_x, min(tile_x + _TILE, rows[1])):
-                    for y in range(tile_y, min(tile_y + _TILE, size_y)):
-                        value, upper = load(image, x * size_y + y, width), zeros(width)
-                        for view in range(len(block)):
-                            at, lower_share, upper_share = _split(
-                                block[view, 0] + x * block[view, 1] + y * block[view, 2]
-                            )
-                            if adjoint:
-                                store(sinogram, at, multiply_add(value, lower_share, load(sinogram, at, width)))
-                                store(sinogram, at + 1, multiply_add(value, upper_share, load(sinogram, at + 1, width)))
-                            else:
-                                value = multiply_add(load(sinogram, at, width), lower_share, value)
-                                upper = multiply_add(load(sinogram, at + 1, width), upper_share, upper)
-                        if not adjoint:
-                            store(image, x * size_y + y, multiply_add(upper, np.float32(1), value))
+                    for y in range(tile_y, min(tile_y + _TILE, size_y), 1 if adjoint else 2):
+                        if adjoint:
+                            _scatter_pixel(load(image, x * size_y + y, width), sinogram, block, x, y, width)
+                        else:
+                            _gather_pixels(image, sinogram, block, x, y, size_y, width)
+
+
+@njit(inline="always")
+def _gather_pixels(
+    image: np.ndarray, sinogram: np.ndarray, views: np.ndarray, x: int, y: int, size_y: int, width: Width
+) -> None:
+    """Two neighbours at once, so that one's arithmetic runs while the other's waits."""
+    pixel, apart = x * size_y + y, min(1, size_y - 1 - y)
+    first, second = load(image, pixel, width), load(image, pixel + apart, width)
+    first_upper, second_upper = zeros(width), zeros(width)
+    for view in range(len(views)):
+        position = views[view, 0] + x * views[view, 1] + y * views[view, 2]
+        at, lower_share, upper_share = _split(position)
+        first = multiply_add(load(sinogram, at, width), lower_share, first)
+        first_upper = multiply_add(load(sinogram, at + 1, width), upper_share, first_upper)
+        at, lower_share, upper_share = _split(position + apart * views[view, 2])
+        second = multiply_add(load(sinogram, at, width), lower_share, second)
+        second_upper = multiply_add(load(sinogram, at + 1, width), upper_share, second_upper)
+    store(image, pixel, multiply_add(first_upper, 1.0, first))
+    store(image, pixel + apart, multiply_add(second_upper, 1.0, second))
+
+
+@njit(inline="always")
+def _scatter_pixel(value: Vector, sinogram: np.ndarray, views: np.ndarray, x: int, y: int, width: Width) -> None:
+    for view in range(len(views)):
+        at, lower_share, upper_share = _split(views[view, 0] + x * views[view, 1] + y * views[view, 2])
+        store(sinogram, at, multiply_add(value, lower_share, load(sinogram, at, width)))
+        store(sinogram, at + 1, multiply_add(value, upper_share, load(sinogram, at + 1, width)))

@@ -11,12 +11,18 @@ not keep such a vector in a register by itself; LLVM lowers these to whatever th
 `flat` is a one-dimensional contiguous float32 array, and `at` counts whole vectors. Nothing checks bounds.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16
+
+# A kernel calls an intrinsic without its first parameter, and with values in place of types.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 class Vector(types.Type):

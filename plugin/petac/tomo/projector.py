@@ -23,10 +23,11 @@ def project(image: np.ndarray, grid: Grid, beam: Beam) -> np.ndarray:
             sums = _integrate([planes], grid, ray_bundles(grid, beam), prod(beam.shape))
         else:
             orbits = distinct_orbits(beam)
-            folded = _integrate(copies(planes), grid, ray_bundles(grid, beam, folded=True), len(orbits))
+            turned = [copy[..., None] for plane in range(count) for copy in copies(planes[..., plane])]
+            folded = _integrate(turned, grid, ray_bundles(grid, beam, folded=True), len(orbits))
             sums = np.empty((prod(beam.shape), count), np.float32)
             for plane in range(count):
-                sums[:, plane][orbits] = folded.reshape(-1, len(SYMMETRIES), count)[..., plane]
+                sums[:, plane][orbits] = folded.reshape(-1, count, len(SYMMETRIES))[:, plane]
         return sums.reshape(*beam.shape, count)
 
     return in_batches(project_batch, image, grid.shape, beam.shape)

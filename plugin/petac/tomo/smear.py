@@ -31,14 +31,15 @@ def smear(planes: np.ndarray, grid: Grid, beam: ParallelBeam) -> np.ndarray:
     if count > FEW_PLANES or not is_symmetric(grid, beam):
         return _smear_rows(planes, grid, beam, size)
     orbits = ray_orbits(beam)
-    folded = np.stack([planes[..., plane].ravel()[orbits] for plane in range(count)], axis=-1)
+    folded = np.concatenate([planes[..., plane].ravel()[orbits] for plane in range(count)], axis=-1)
     folded[[0, -1]] /= 2  # the views at 0 and 45 degrees are their own mirror images
-    half = _smear_rows(folded.reshape(*orbits.shape[:2], -1), grid, beam, (size + 1) // 2)
+    half = _smear_rows(folded, grid, beam, (size + 1) // 2)
     half[size // 2 :] /= 2  # and so is the middle row of an odd grid
-    image = np.zeros((size, size, count), np.float32)
-    for copy, part in zip(copies(image), np.split(half, len(SYMMETRIES), axis=2), strict=True):
-        copy[: len(half)] += part
-    return image
+    images = np.zeros((count, size, size), np.float32)
+    for plane, image in enumerate(images):
+        for symmetry, copy in enumerate(copies(image)):
+            copy[: len(half)] += half[..., plane * len(SYMMETRIES) + symmetry]
+    return np.moveaxis(images, 0, -1)
 
 
 def smear_adjoint(planes: np.ndarray, grid: Grid, beam: ParallelBeam) -> np.ndarray:

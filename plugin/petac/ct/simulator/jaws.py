@@ -36,7 +36,7 @@ def draw_jaw(head: Canvas, rng: np.random.Generator) -> list[Blob]:
     for side in (-1, 1):
         for distance_mm in np.arange(0, rng.uniform(60, 98), 3.0):
             if level + slope * (distance_mm - 30) < 0.65 or distance_mm > 64 * scale:
-                half_mm = np.interp(distance_mm, [0, 45, 62, 98], [4.5, 7.5, 6.5, 3]) * scale
+                half_mm = float(np.interp(distance_mm, [0, 45, 62, 98], [4.5, 7.5, 6.5, 3])) * scale
                 bone.paint(on_arch(distance_mm, side, (5, half_mm)), 1)
     depth_mm = ndimage.distance_transform_edt(bone.values > 0.5) * head.pixel_mm
     cortex = np.clip(rng.uniform(2.3, 3.8) - depth_mm, 0, 1)

@@ -78,7 +78,7 @@ class CtScanner:
         bone = np.clip((patient.values - 100) / _CORTEX_HU, 0, None)
         water = np.maximum(1 + patient.values / 1000 - bone * (1 + _CORTEX_HU / 1000), 0)
         tissue_mm = project(np.stack([water, bone], -1), grid, beam) * patient.pixel_mm
-        clean = tissue_mm @ np.float32([_REFERENCE_MU_PER_MM, _REFERENCE_MU_PER_MM * (1 + _CORTEX_HU / 1000)])
+        clean = tissue_mm @ np.array([1, 1 + _CORTEX_HU / 1000], np.float32) * _REFERENCE_MU_PER_MM
         change = np.zeros_like(clean)
         if inserts:
             inserts_mm = project(np.stack([insert.cover for insert in inserts], -1), grid, beam) * patient.pixel_mm
