@@ -34,6 +34,12 @@ def run_batch(inputs: Sequence[Path], out: Path, job: Job, scheduler: str | None
         raise typer.Exit(2)
 
 
+def require_one_input(inputs: Sequence[Path], **options: Path | None) -> None:
+    """For files that describe one scan, and would be wrong for the next patient."""
+    if len(inputs) > 1 and (given := [name for name, path in options.items() if path]):
+        raise InputError(f"--{given[0].replace('_', '-')} belongs to one scan: give one input with it")
+
+
 def _plan(inputs: Sequence[Path], out: Path) -> Iterator[Row]:
     from petac.imaging.files import name_of
 
@@ -77,7 +83,7 @@ def _run_with_bar(job: Job, source: Path, target: Path) -> Sequence[str]:
 
     terminal = console.Console(stderr=True)
     bar = progress.Progress(console=terminal, transient=True, disable=not terminal.is_terminal)
-    with bar, result_folder(target) as folder:
+    with bar, result_folder(target, job.func.__module__, source) as folder:
         task = bar.add_task(markup.escape(_printable(target.name)), total=None)
         return job(source, folder, lambda done, total: bar.update(task, completed=done, total=total)) or []
 

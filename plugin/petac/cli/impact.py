@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, run_batch
+from petac.cli.batch import Scheduler, require_one_input, run_batch
 from petac.cli.mar import Kvp, Material, MetalMask, Method, MethodOption, Out, Series, Site
 from petac.jobs.output import Progress
 
@@ -26,6 +26,7 @@ def impact(
     scheduler: Scheduler = None,
 ) -> None:
     """Estimate how correcting a study's CT for metal changes its PET and its SUVs. No raw data are needed."""
+    require_one_input(study, mask=mask, metal_mask=metal_mask)
     job = partial(
         _job,
         mask=mask,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, run_batch
+from petac.cli.batch import Scheduler, require_one_input, run_batch
 from petac.jobs.output import Progress
 
 
@@ -40,6 +40,7 @@ def mar(
     scheduler: Scheduler = None,
 ) -> None:
     """Correct CTs for metal, and make their mu-maps at 511 keV."""
+    require_one_input(ct, metal_mask=metal_mask)
     job = partial(
         _job,
         method=method.value,

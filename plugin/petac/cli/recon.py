@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, run_batch
+from petac.cli.batch import Scheduler, require_one_input, run_batch
 from petac.cli.mar import Kvp, Out, Series, Site
-from petac.errors import InputError
 from petac.jobs.output import Progress
 
 
@@ -64,8 +63,7 @@ def recon(
     """Reconstruct PET images, corrected for attenuation and scatter."""
     from petac.jobs.recon_options import ReconOptions
 
-    if randoms and len(sinograms) > 1:
-        raise InputError("--randoms belongs to one scan: give one sinogram, or zip each with its own randoms")
+    require_one_input(sinograms, randoms=randoms)
     options = ReconOptions(
         mu=mu,
         mu_unit=mu_unit,

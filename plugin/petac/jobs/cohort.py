@@ -65,7 +65,7 @@ def _run_case(job: partial, source: Path, target: Path) -> list[str]:
     for unfinished in target.parent.glob(f".petac-*/new/{glob.escape(target.name)}"):
         if not (unfinished.parents[1] / "earlier").exists():  # What a killed worker left of this case.
             shutil.rmtree(unfinished.parents[1], ignore_errors=True)
-    with result_folder(target) as folder:
+    with result_folder(target, job.func.__module__, source) as folder:
         warnings = list(job(source, folder, lambda done, total: None) or [])
         files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
         (folder / _RECORD).write_text(json.dumps({"fingerprint": fingerprint, "warnings": warnings, "files": files}))

@@ -1,6 +1,8 @@
 """A result folder that appears whole or not at all, and never takes the place of a user's files."""
 
+import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,19 +17,22 @@ _FILE_MANAGER_LITTER = {".DS_Store", "Thumbs.db"}
 
 
 @contextmanager
-def result_folder(target: Path) -> Iterator[Path]:
+def result_folder(target: Path, command: str, source: Path) -> Iterator[Path]:
     """A scratch folder that becomes `target` if the block succeeds.
 
-    An earlier result at `target` is replaced, unless something in it was added or edited since petac wrote it.
+    An earlier result of the same command on the same source is replaced, unless something in it was added or edited
+    since petac wrote it.
     """
-    _check_replaceable(target)
+    # A path can name the patient, and results are passed on.
+    origin = {"command": command, "input": hashlib.sha256(os.fsencode(source.resolve())).hexdigest()}
+    _check_replaceable(target, origin)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".petac-", dir=target.parent) as scratch:
         folder, earlier = Path(scratch, "new", target.name), Path(scratch, "earlier")
         folder.mkdir(parents=True)
         yield folder
-        (folder / _CONTENTS).write_text(json.dumps(_contents(folder)))
-        _check_replaceable(target)
+        (folder / _CONTENTS).write_text(json.dumps({**origin, "files": _contents(folder)}))
+        _check_replaceable(target, origin)
         if target.exists():
             target.rename(earlier)
         try:
@@ -47,7 +52,7 @@ def _contents(folder: Path) -> dict[str, list[int]]:
     }
 
 
-def _check_replaceable(target: Path) -> None:
+def _check_replaceable(target: Path, origin: dict[str, str]) -> None:
     if target.is_symlink() or target.is_file():
         raise InputError(f"{target} exists and is not a result folder; choose another --out")
     try:
@@ -55,5 +60,10 @@ def _check_replaceable(target: Path) -> None:
     except (FileNotFoundError, ValueError):
         written = {}
     for name, state in _contents(target).items():
-        if written.get(name) != state:
-            raise InputError(f"{target} holds {name}, which would be lost; move it or choose another --out")
+        if written.get("files", {}).get(name) != state:
+            lost = name
+        elif others := [key for key, value in origin.items() if written.get(key) != value]:
+            lost = f"the result of another {others[0]}"
+        else:
+            continue
+        raise InputError(f"{target} holds {lost}, which would be lost; move it or choose another --out")
