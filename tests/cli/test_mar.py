@@ -110,3 +110,47 @@ def test_bad_options_leave_no_result(tmp_path, option, cause):
     result = mar(made.save_nifti(tmp_path / "ct.nii", PLAIN), "--out", tmp_path / "out", *option)
     assert (result.exit_code, list((tmp_path / "out").iterdir())) == (2, [])
     assert cause in result.stderr
+
+
+def test_another_command_leaves_the_result_alone(tmp_path):
+    study = made.save_series(made.ct_slices(bead_hu=900), tmp_path / "study")
+    assert mar(study, "--out", tmp_path / "out").exit_code == 0
+    result = CliRunner().invoke(app, ["impact", str(study), "--out", str(tmp_path / "out")])
+    assert "holds the result of another command" in result.stderr
+    assert listed(tmp_path / "out/study") == {*FILES, "dicom"}
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [("mar", "--metal-mask"), ("impact", "--metal-mask"), ("impact", "--mask"), ("recon", "--randoms")],
+)
+def test_one_patients_file_is_not_used_for_the_next(tmp_path, command, option):
+    result = CliRunner().invoke(app, [command, "first", "second", option, "file.nii", "--out", str(tmp_path)])
+    assert (result.exit_code, result.stderr) == (2, f"petac: {option} belongs to one scan: give one input with it\n")
+
+
+@pytest.mark.parametrize("around", [PLAIN, np.full_like(PLAIN, -1000)], ids=["tissue", "air"])
+@pytest.mark.parametrize("place", [(20, 20, 3), (0, 0, 3)], ids=["middle", "corner"])
+def test_one_hot_pixel_is_kept_and_harms_no_other(tmp_path, around, place):
+    values = around.copy()
+    values[place] = 32767
+    result = mar(made.save_nifti(tmp_path / "ct.nii", values), "--out", tmp_path, "--method", "nmar")
+    assert result.exit_code == 0, result.output
+    ct = read_volume(tmp_path / "ct/ct.nii.gz").values
+    assert ct[place] == 32767
+    np.testing.assert_array_equal(np.delete(ct, 3, axis=2), np.delete(values, 3, axis=2))
+    assert np.abs(ct - values)[..., 3].mean() < 10
+
+
+def test_slices_of_air_come_back_as_they_are(tmp_path):
+    values = np.random.default_rng(0).normal(-1000, 5, PLAIN.shape).astype(np.int16)
+    assert "shows no tissue" in mar(made.save_nifti(tmp_path / "air.nii", values), "--out", tmp_path).stderr
+    np.testing.assert_array_equal(read_volume(tmp_path / "air/ct.nii.gz").values, values)
+    assert read_volume(tmp_path / "air/mu.nii.gz").values.max() < 0.003
+
+
+def test_a_ct_clipped_below_metal_is_not_said_to_be_free_of_it(hip, tmp_path):
+    source = made.save_nifti(tmp_path / "ct.nii", np.minimum(hip.ct.values, 1500), hip.ct.affine)
+    assert "clipped at 1500 HU" in mar(source, "--out", tmp_path).stderr
+    source = made.save_nifti(tmp_path / "clear.nii", hip.ct.values[..., :1], hip.ct.affine)
+    assert "clipped" not in mar(source, "--out", tmp_path).stderr

@@ -43,6 +43,7 @@ def test_one_slice_with_fractions(tmp_path):
     [
         (CT.values + 1024, "offset by 1024"),
         (np.where(CT.values > -500, CT.values + 1024, -2000 * (np.indices(CT.values.shape)[0] < 3)), "offset by 1024"),
+        (CT.values - 1024 + np.random.default_rng(0).normal(0, 5, CT.values.shape), "intercept was added twice"),
         (np.maximum(CT.values, 0) * 9.5, "a PET, an MR image"),
         ((CT.values + 1000) * 9.6e-5, "not Hounsfield"),
         (CT.values / 500, "not Hounsfield"),
@@ -78,6 +79,19 @@ def test_padding_that_would_pass_for_metal_becomes_air(tmp_path):
     outside = np.hypot(*(np.indices((48, 40)) - [[[23.5]], [[19.5]]])) > 23
     scan = read_ct(save_nifti(tmp_path / "ct.nii", np.where(outside[..., None], np.int32(62512), CT.values)))
     np.testing.assert_array_equal(scan.hu.values, np.where(outside[..., None], -1024, CT.values))
+
+
+@pytest.mark.parametrize("margins", [((5, 5), (4, 4), (0, 0)), ((0, 1), (0, 0), (0, 0)), ((0, 0), (0, 0), (2, 0))])
+def test_the_zeros_that_resampling_leaves_around_a_ct_are_not_water(tmp_path, margins):
+    scan = read_ct(save_nifti(tmp_path / "ct.nii", np.pad(CT.values, margins)))
+    np.testing.assert_array_equal(scan.hu.values, np.pad(CT.values, margins, constant_values=-1024))
+    assert "was set to air" in scan.notes[0]
+
+
+def test_tissue_that_reads_zero_in_a_corner_stays(tmp_path):
+    values = CT.values[24:, 20:].copy()
+    values[:2, :2] = 0
+    np.testing.assert_array_equal(read_ct(save_nifti(tmp_path / "ct.nii", values)).hu.values, values)
 
 
 def test_a_mask_is_placed_by_its_affine(tmp_path):

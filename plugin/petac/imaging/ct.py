@@ -68,7 +68,9 @@ class CtScan:
 def read_ct(path: Path, series: str | None = None) -> CtScan:
     """`series` picks one of several DICOM series by number, UID or description."""
     if not is_volume_file(path):
-        return read_ct_series(pick_series(find_series(path), "CT", series, ct_header.objection))
+        if not (found := find_series(path)):
+            raise InputError("no DICOM image was found: give a DICOM folder or file, unzipped, or a NIfTI or NRRD file")
+        return read_ct_series(pick_series(found, "CT", series, ct_header.objection))
     in_file, notes = read_volume_with_notes(path)
     hu = axial_last(in_file)
     _check_slices(hu.values.shape, hu.spacing_mm)

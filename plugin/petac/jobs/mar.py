@@ -9,10 +9,11 @@ import numpy as np
 
 from petac.ct.attenuation import check_kvp
 from petac.ct.mar import Implant, correct_ct
+from petac.ct.nmar import BRIGHT_HU
 from petac.imaging.ct import CtScan, read_ct
 from petac.imaging.dicom.derived import write_derived
 from petac.imaging.files import name_of, read_volume, write_volume
-from petac.imaging.hounsfield import restore_padding
+from petac.imaging.hounsfield import ceiling_hu, restore_padding
 from petac.imaging.volume import Volume
 from petac.jobs.mar_outcome import MarOutcome
 from petac.jobs.mar_report import mar_report
@@ -67,6 +68,9 @@ def correct_scan(
         notes.append(f"The file gives no tube voltage, so {USUAL_KVP:g} kVp was assumed. Give another with --kvp.")
     elif kvp and kvp != used_kvp:
         scan = replace(scan, notes=[*scan.notes, f"The header's {used_kvp:g} kVp was used, not the {kvp:g} given."])
+    if scan.hu.values.max() < BRIGHT_HU and (ceiling := ceiling_hu(scan.hu.values)):
+        clipped = f"The CT was clipped at {ceiling:g} HU, which hides any metal: use the scanner's own images."
+        scan = replace(scan, notes=[*scan.notes, clipped])
     mask = scan.place_mask(metal_mask) if metal_mask else None
     result = correct_ct(
         scan.hu, method, metal_mask=mask, kvp=used_kvp, material=material, store=store, progress=progress

@@ -229,6 +229,8 @@ def test_an_empty_folder_is_refused(tmp_path):
     ("attributes", "words"),
     [
         ({"SeriesDescription": "AC CT 3.0 I30f iMAR"}, "(iMAR)"),
+        ({"SeriesDescription": "Hip 140keV"}, "monoenergetic"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "AXIAL", "VMI"]}, "monoenergetic"),
         ({"ImageComments": "O-MAR"}, "(O-MAR)"),
         ({"SeriesDescription": "Body 2.0 SEMAR"}, "(SEMAR)"),
         ({"ImageType": ["DERIVED", "SECONDARY", "AXIAL", "MAR"]}, "(MAR)"),
@@ -240,3 +242,11 @@ def test_an_empty_folder_is_refused(tmp_path):
 def test_the_headers_warnings(tmp_path, attributes, words):
     notes = read_ct(save_series(ct_slices([0], **attributes), tmp_path)).notes
     assert [words in note for note in notes] == ([True] if words else [])
+
+
+def test_a_segmentation_of_many_frames_beside_the_ct_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "MAX_AXIS", 10)
+    groups = [made.item() for _ in range(11)]
+    attributes = {"Modality": "SEG", "SeriesInstanceUID": "1.2.3.8", "PerFrameFunctionalGroupsSequence": groups}
+    made.save(made.ct_slices(**attributes)[0], tmp_path / "organs.dcm")
+    assert read_ct(made.save_series(made.ct_slices(), tmp_path)).hu.values.shape == (48, 40, 8)

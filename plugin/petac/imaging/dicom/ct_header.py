@@ -15,6 +15,7 @@ _NOT_HU_IMAGE_TYPES = re.compile(
 _VENDOR_MAR = re.compile(
     r"(?<![A-Z])(?<!NO[ _-])(?<!NON[ _-])(?<!WITHOUT )(I-?MAR|O-?MAR|SEMAR|SMART ?MAR|MARS?)(?![A-Z])", re.IGNORECASE
 )
+_MONOENERGETIC = re.compile(r"(?<![A-Z])(VMI|MONO ?E?)(?![A-Z])|\d ?KEV", re.IGNORECASE)
 _PROCESSING_FIELDS = ("ImageType", "SeriesDescription", "ConvolutionKernel", "ImageComments", "DerivationDescription")
 _NO_CONTRAST = {"", "NO", "NONE", "N", "0"}
 
@@ -47,13 +48,18 @@ def padding_hu(frame: Frame) -> float | None:
 
 
 def notes(series: DicomSeries) -> list[str]:
-    found = []
+    found, processing = [], " ".join(map(series.text, _PROCESSING_FIELDS))
     if series.is_correction:
         found.append("This series is itself a result of petac. Correct the original instead.")
-    elif vendor_mar := _VENDOR_MAR.search(" ".join(map(series.text, _PROCESSING_FIELDS))):
+    elif vendor_mar := _VENDOR_MAR.search(processing):
         found.append(
             f"The header says that the scanner's own metal artefact reduction ({vendor_mar[1]}) was applied. "
             "The models were trained on uncorrected images: use the series without it if there is one."
+        )
+    if _MONOENERGETIC.search(processing):
+        found.append(
+            "The header names a virtual monoenergetic image, whose HU do not follow the tube voltage, so bone's mu "
+            "is wrong unless it is near 70 keV: use the conventional series if there is one."
         )
     if (agent := series.text("ContrastBolusAgent")).upper() not in _NO_CONTRAST:
         found.append(f"The header names a contrast agent ({agent}). Iodine raises the mu-map where it is dense.")

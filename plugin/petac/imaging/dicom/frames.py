@@ -26,6 +26,7 @@ Value = TypeVar("Value")
 _MAX_FILE_BYTES = 2 * MAX_VOXELS + 2**26
 _MAX_DEFLATED_BYTES = 2**29
 _SUFFIXES = (".dcm", ".ima")
+_STACKS = ("CT", "PT", "MR")
 _FIRST_TAGS_WITHOUT_PREAMBLE = tuple(bytes([group, 0, element, 0]) for group in (2, 8) for element in (0, 1, 5, 8, 22))
 _FUNCTIONAL_GROUPS = (
     "PixelMeasuresSequence",
@@ -107,7 +108,8 @@ def read_frames(path: Path) -> list[Frame]:
             if not kind or len(header) == 0 or "Image Storage" in kind.name:
                 raise InputError(f"{path.name}: the file is truncated: its header is incomplete")
             return []
-        if "PerFrameFunctionalGroupsSequence" not in header:
+        # A segmentation has a frame for each organ in each slice, so many thousands, and is only ever listed.
+        if "PerFrameFunctionalGroupsSequence" not in header or header.get("Modality") not in _STACKS:
             return [Frame(path, 0, header)]
         if len(header.PerFrameFunctionalGroupsSequence) > MAX_AXIS:
             raise InputError(f"{path.name}: the file has more than {MAX_AXIS:,} frames, which is the limit")
