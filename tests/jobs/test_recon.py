@@ -4,9 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pydicom
 import pytest
+from scipy import ndimage
 from typer.testing import CliRunner
 
 from petac.cli.main import app
+from petac.ct.attenuation import hu_to_mu
+from petac.ct.simulate import simulate_phantom
 from petac.imaging.dicom.pixels import read_stack
 from petac.imaging.dicom.series import find_series
 from petac.imaging.dicom.standalone import new_study, volume_series
@@ -20,6 +23,7 @@ from petac.mumap.sample import simulate_phantom_scan
 from petac.pet.projector import attenuation_factors
 from petac.pet.read import read_sinogram
 from petac.pet.write import write_sinogram
+from tests.imaging import made
 from tests.pet.phantoms import FULL, GRID, REBINNED, centroid_mm, cylinder, scan, scanner_bead
 
 WATER = 0.096 * cylinder()
@@ -83,6 +87,61 @@ def test_a_ct_gives_the_map_and_its_study(recon, tmp_path):
     assert core_mean(read_volume(folder / "mu.nii.gz")) == pytest.approx(0.096, rel=1e-3)
 
 
+def test_a_ct_with_metal_gives_the_implants_own_attenuation(recon, tmp_path):
+    hip = simulate_phantom("hip", np.random.default_rng(0), size=192)
+    ct_affine = np.diag([*hip.ct.spacing_mm[:2] * 0.6, 100, 1])  # one thick slice, shrunk to fit the small scanner
+    ct_affine[:2, 3] = -95.5 * np.diag(ct_affine)[:2]
+    made.save_series(made.volume_slices(hip.ct.values, ct_affine, KVP=120, SliceThickness=100), tmp_path / "ct")
+
+    def placed(values):
+        return resample(Volume(values, ct_affine), WATER.shape, MAP.affine).values
+
+    metal, tissue = placed(hip.metal.values), placed((hip.truth.values > -300) & ~hip.metal.values)
+    true_mu = placed(np.where(hip.metal.values, 0.685, hu_to_mu(hip.truth.values)))
+    write_sinogram(scan(4 * tissue, true_mu, position="FFS"), tmp_path / "scan.zip")
+    near = ndimage.binary_dilation(metal > 0, iterations=3) & (tissue > 0.99)
+    errors, metal_mu = {}, {}
+    for method in ("none", "nmar"):
+        folder = recon("--mu", tmp_path / "ct", "--mar", method, "--no-scatter", "--pixel", 6)
+        pet, mu = (resample(read_volume(folder / f"{n}.nii.gz"), WATER.shape, MAP.affine).values for n in ("pet", "mu"))
+        errors[method], metal_mu[method] = abs(pet[near].mean() / 4 - 1), mu[metal > 0.99].mean()
+    assert metal_mu["none"] == pytest.approx(0.25, abs=0.01)
+    assert metal_mu["nmar"] > 0.3
+    assert errors["nmar"] < 0.7 * errors["none"]
+    assert "1 slices of the CT were corrected for metal" in (folder / "report.html").read_text()
+
+
+def test_a_dicom_map_goes_before_the_ct_beside_it(recon, tmp_path):
+    mu, study = to_lps(MAP), new_study("patient", "key")
+    write_instances(volume_series(mu, "mu", study, "map", number=7), tmp_path / "study/mu")
+    fat = mu.with_values(np.rint(mu.values / 0.096 * 900 - 1000).astype(np.int16))
+    write_instances(volume_series(fat, "ct", study, "CT", number=2), tmp_path / "study/ct")
+    folder = recon("--mu", tmp_path / "study", "--rebin", "--dicom")
+    assert core_mean(read_volume(folder / "pet.nii.gz")) == pytest.approx(4, rel=0.03)
+    assert pydicom.dcmread(folder / "dicom/0001.dcm").StudyInstanceUID == study.StudyInstanceUID
+    for number, per_cm in ((7, 0.096), (2, 0.0864)):
+        folder = recon("--mu", tmp_path / "study", "--series", number, "--rebin", "--no-scatter", "--mar", "none")
+        assert core_mean(read_volume(folder / "mu.nii.gz")) == pytest.approx(per_cm, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", [{"Modality": "MR"}, {"Modality": "PT", "Units": "1CM"}])
+def test_a_dicom_map_of_whole_numbers_needs_its_unit(recon, tmp_path, kind):
+    mu = to_lps(MAP)
+    made.save_series(made.volume_slices(np.rint(1e4 * mu.values).astype(np.int16), mu.affine, **kind), tmp_path / "map")
+    assert "--mu-unit 1e-4/cm" in recon("--mu", tmp_path / "map", code=2)
+    folder = recon("--mu", tmp_path / "map", "--mu-unit", "1e-4/cm", "--rebin", "--no-scatter")
+    assert core_mean(read_volume(folder / "mu.nii.gz")) == pytest.approx(0.096, rel=1e-3)
+
+
+def test_a_feet_first_ct_does_not_mirror_a_sinogram_that_names_no_position(tmp_path):
+    made.save_series(made.ct_slices(PatientPosition="FFS"), tmp_path / "ct")
+    write_sinogram(SCAN, header := tmp_path / "scan.hs")
+    header.write_text(header.read_text().replace("feet_in", "unknown").replace("supine", "unknown"))
+    result = CliRunner().invoke(app, list(map(str, ["recon", header, "--mu", tmp_path / "ct", "--out", tmp_path])))
+    assert result.exit_code == 2
+    assert "the patient lay FFS" in result.stderr
+
+
 def test_a_couch_is_corrected_for_once_whichever_map_holds_it(recon, tmp_path):
     couch = np.zeros_like(WATER)
     couch[10:45, 44:47] = 0.1
@@ -119,6 +178,7 @@ def test_counts_that_are_already_corrected_need_no_map(recon, tmp_path):
         (("--uncorrected", "--acf"), "cannot go with"),
         (("--uncorrected", "--pixel", 0.1), "too large"),
         (("--uncorrected", "--pixel", "nan"), "--pixel"),
+        (("--mu", "ct", "--mu-unit", "cm"), "unknown unit"),
         (("--iterations", 0), "iterations"),
         (("--calibration", 5, "--isotope", "Tc-99m"), "unknown isotope"),
     ],

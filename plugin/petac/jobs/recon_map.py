@@ -11,10 +11,11 @@ from petac.errors import InputError
 from petac.imaging.ct import CtScan, read_ct, read_ct_series
 from petac.imaging.dicom import ct_header
 from petac.imaging.dicom.pixels import read_stack
-from petac.imaging.dicom.series import find_series, pick_series
+from petac.imaging.dicom.series import DicomSeries, find_series, pick_series
 from petac.imaging.files import is_volume_file
 from petac.imaging.volume import Volume
 from petac.jobs.recon_options import ReconOptions
+from petac.pet.acquisition import Acquisition
 from petac.pet.mu_input import read_mu, to_per_cm
 from petac.pet.rebin import rebin
 from petac.pet.sinogram import Sinogram
@@ -49,13 +50,34 @@ def find_map(sinogram: Sinogram, options: ReconOptions, hardware: Volume | None)
     if is_volume_file(path) or path.suffix.lower() == ".hv":
         return SourcedMap(read_mu(path, sinogram.acquisition, unit), path.name)
 
-    found = find_series(path)
-    maps = [series for series in found if series.modality == "PT" and series.text("Units") == "1CM"]
-    if maps and not any(series.modality == "CT" for series in found):
-        series = pick_series(maps, "PT", options.series)
-        stack = read_stack(series)
-        return SourcedMap(to_per_cm(stack.regular(stack.volume.values), path.name), path.name, study=series.header)
-    return _from_ct(read_ct_series(pick_series(found, "CT", options.series, ct_header.objection)), path, options)
+    series = _pick_map(find_series(path), options.series, declared=unit not in (None, "hu"))
+    _check_position(series.text("PatientPosition"), sinogram.acquisition)
+    if series.modality == "CT":
+        return _from_ct(read_ct_series(series), path, options)
+    stack = read_stack(series)
+    return SourcedMap(to_per_cm(stack.regular(stack.volume.values), path.name, unit), path.name, study=series.header)
+
+
+def _pick_map(found: list[DicomSeries], wanted: str | None, declared: bool) -> DicomSeries:
+    """A finished map goes before a CT. A PET/MR stores its map as an MR image, which only a declared unit reveals."""
+    named = [series for series in found if wanted is None or series.is_named(wanted)]
+    if maps := [s for s in named if s.modality == "PT" and s.text("Units") == "1CM"]:
+        return pick_series(maps, "PT")
+    modalities = {series.modality for series in named}
+    if "MR" in modalities and declared:
+        return pick_series(named, "MR")
+    if "MR" in modalities and "CT" not in modalities:
+        raise InputError("--mu names MR images: if one is an attenuation map, give its unit, such as --mu-unit 1e-4/cm")
+    return pick_series(found, "CT", wanted, ct_header.objection)
+
+
+def _check_position(position: str, acquisition: Acquisition) -> None:
+    """A body is too symmetric for a mirrored PET to miss its map."""
+    if acquisition.position_assumed and position not in ("", acquisition.position):
+        raise InputError(
+            f"the patient lay {position} in the series that --mu names, and nothing says how in the sinogram: "
+            "add 'patient orientation' and 'patient rotation' to its header"
+        )
 
 
 def _store(options: ReconOptions) -> "ModelStore | None":

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from petac.errors import InputError
+from petac.pet.mu_input import PER_CM
 from petac.pet.reconstruct import Settings
 
 MAX_SIZE = 1024
@@ -51,6 +52,8 @@ class ReconOptions:
             raise InputError("an uncorrected image cannot be in Bq/mL: leave out --calibration")
         if not self.mu and (self.mu_unit or self.series or self.kvp):
             raise InputError("--mu-unit, --series and --kvp need --mu")
+        if self.mu_unit and self.mu_unit.lower() not in (*PER_CM, "hu"):
+            raise InputError(f"unknown unit {self.mu_unit!r}: choose from {', '.join(PER_CM)} and hu")
         if self.calibration is None and (self.duration_s is not None or self.isotope):
             raise InputError("--duration and --isotope need --calibration")
         if self.pixel_mm is not None and not 0.1 <= self.pixel_mm <= 50:

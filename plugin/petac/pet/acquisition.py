@@ -1,7 +1,7 @@
 """What a header says about a scan, beside the sinogram's geometry."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Acquisition:
     branching: float | None = None
     corrections: frozenset[str] = frozenset()
     """Those already applied: attenuation, scatter, randoms, normalisation, decay."""
+    position_assumed: bool = field(default=False, compare=False)
 
     @property
     def duration_s(self) -> float | None:
@@ -64,4 +65,5 @@ def read_acquisition(header: Header) -> Acquisition:
         half_life_s=header.positive("radionuclide halflife (sec)", "isotope gamma halflife (sec)"),
         branching=header.positive("radionuclide branching factor", "isotope branching factor"),
         corrections=frozenset(corrections),
+        position_assumed=patient_position(header) is None,
     )

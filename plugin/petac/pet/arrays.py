@@ -32,7 +32,7 @@ def read_array(path: Path, scanner: str | None, rebinned: bool) -> Stored:
         raise InputError(f"{path.name} is not a sinogram: it holds {array.dtype} of shape {shape}")
     lengths = [shape[axis] for axis in axes]
 
-    acquisition, template = Acquisition(), None
+    acquisition, template = Acquisition(position_assumed=True), None
     if scanner.lower().endswith((".hs", ".hdr")):
         if not Path(scanner).is_file():
             raise InputError(f"the template header {scanner} does not exist")

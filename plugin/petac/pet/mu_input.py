@@ -41,7 +41,7 @@ def read_mu(path: Path, acquisition: Acquisition, unit: str | None = None) -> Vo
 
 def to_per_cm(volume: Volume, name: str, unit: str | None = None) -> Volume:
     if unit is not None and unit not in PER_CM:
-        raise InputError(f"unknown unit {unit!r}: choose from {', '.join(PER_CM)} and hu")
+        raise InputError(f"{name} is read as an attenuation map, whose unit is one of {', '.join(PER_CM)}, not {unit}")
     if volume.values.min() < -500:
         raise InputError(f"{name} is in HU, not in 1/cm: if it is a CT, add --mu-unit hu")
     ranked = _positive_sample(volume, name)

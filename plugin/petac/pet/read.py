@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from petac.errors import InputError
-from petac.imaging.interfile import MAX_DATA_SETS, File, Header, patient_position
+from petac.imaging.interfile import MAX_DATA_SETS, File, Header
 from petac.pet.arrays import ARRAY_SUFFIXES, read_array
 from petac.pet.layout import Layout
 from petac.pet.rebin import sum_planes
@@ -111,14 +111,7 @@ def _assumptions(file: File, scanner: str | None) -> list[str]:
     header = frame_headers(header)[0] if "Multi" in header else header
     if header.word("PET data type") not in ("", "emission"):
         raise header.error(f"it is not a PET sinogram of emission counts: its type is {header.text('PET data type')!r}")
-    notes = []
-    if patient_position(header) is None:
-        notes.append("The header gives no patient position: head first and supine is assumed.")
-    if any(header.bed_mm):
-        notes.append("The image is placed by the header's bed position, read as Siemens writes it.")
-    if scanner:
-        notes.append("--scanner is ignored: the header gives the geometry.")
-    return notes
+    return ["--scanner is ignored: the header gives the geometry."] if scanner else []
 
 
 def _assemble(
@@ -135,6 +128,10 @@ def _assemble(
             raise InputError(f"{extra.name} does not match the geometry of {prompts.name}")
         if extra is not None and correction in acquisition.corrections:
             raise InputError(f"{prompts.name} is already corrected for {correction}: leave out {extra.name}")
+    if acquisition.position_assumed:
+        notes.append("No header gives the patient's position: head first and supine is assumed.")
+    if any(acquisition.bed_mm):
+        notes.append("The image is placed by the header's bed position, read as Siemens writes it.")
     if len(acquisition.frames) > 1:
         notes.append(f"{len(acquisition.frames)} frames are summed.")
 

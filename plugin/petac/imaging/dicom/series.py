@@ -60,6 +60,9 @@ class DicomSeries:
     def text(self, keyword: str) -> str:
         return self.frames[0].text(keyword)
 
+    def is_named(self, name: str) -> bool:
+        return name in (self.number, self.text("SeriesNumber"), self.uid, self.description)
+
     def __str__(self) -> str:
         kind = _MODALITY_NAMES.get(self.modality, self.modality)
         return (
@@ -91,7 +94,7 @@ def pick_series(
     kind = _MODALITY_NAMES.get(modality, modality)
     if not found:
         raise InputError("no DICOM image was found")
-    named = [s for s in found if wanted is None or wanted in (s.number, s.text("SeriesNumber"), s.uid, s.description)]
+    named = [s for s in found if wanted is None or s.is_named(wanted)]
     if not named:
         raise InputError(f"there is no series {wanted!r}; there is {_listed(found)}")
     candidates = [series for series in named if series.modality == modality]
