@@ -90,3 +90,13 @@ def test_the_real_study_without_metal_is_unchanged(shared, tmp_path):
     np.testing.assert_array_equal(read_suv(tmp_path / study.name / "dicom").values, read_suv(study).values)
     assert report["figures"]["CT slices corrected"] == 0
     assert report["figures"]["PET to CT shift, mm"] <= 7
+
+
+def test_a_change_that_no_region_measures_is_not_reported_as_zero(hip, tmp_path):
+    soft = np.zeros_like(hip.metal.values)
+    soft[92:98, 92:98, 1] = True  # marked, but no implant
+    write_volume(hip.metal.with_values(soft), tmp_path / "metal.nii.gz")
+    study = save_study(tmp_path / "study", hip.truth, hip.truth, CorrectedImage=["ATTN"])
+    _, report = impact(study, tmp_path / "out", "--method", "li", "--metal-mask", tmp_path / "metal.nii.gz")
+    assert (report["figures"]["CT slices corrected"], report["tables"]["Regions"]) == (1, [])
+    assert report["figures"]["Largest change of a region's mean, %"] is None

@@ -36,7 +36,7 @@ def impact_report(impact: Impact, name: str) -> Report:
     mar, unit = impact.mar, impact.unit
     rows = [_row(label, region, impact) for label, region in impact.regions.items() if len(region[0])]
     notes = [f"{label} holds no voxel of the PET." for label, region in impact.regions.items() if not len(region[0])]
-    if not mar.result.corrected_slices:
+    if not (changed := bool(mar.result.corrected_slices)):
         notes.append("No metal was found, so the PET is unchanged.")
     notes += [f"An implant's region is all that lies within {MARGIN_MM:g} mm of its metal. SUV is by body weight."]
 
@@ -61,7 +61,7 @@ def impact_report(impact: Impact, name: str) -> Report:
             "Scatter": "estimated again" if impact.original.scatter else "not corrected",
             "PET to CT shift, mm": round(impact.shift_mm),
             "Largest change of a region's mean, %": max(
-                (row["Mean change, %"] or 0 for row in rows), key=abs, default=0.0
+                (row["Mean change, %"] or 0 for row in rows), key=abs, default=None if changed else 0.0
             ),
         },
         tables=[Table("Regions", rows), Table("Implants", implant_rows(mar))],
