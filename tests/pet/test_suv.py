@@ -42,7 +42,8 @@ def test_the_dose_decays_from_any_time_of_day(tmp_path_factory, injected_minute,
         ({"DecayCorrection": "NONE", "ActualFrameDuration": 3_600_000}, 2 * np.log(2)),
         ({"drug": {"RadionuclideTotalDose": 140}, "PatientWeight": 70000}, 1),
         ({"drug": {START: None, STAMP: "19600101100000"}}, 1),  # an anonymiser moved only this date
-        ({"drug": {STAMP: "20241230110000", "RadionuclideHalfLife": 3 * 86400}}, 1),
+        ({"drug": {START: "110000", STAMP: "20241230110000", "RadionuclideHalfLife": 3 * 86400}}, 1),
+        ({"SeriesTime": "000000", "FrameReferenceTime": 1000, "ActualFrameDuration": 2000}, 1),  # an anonymiser's
         ({"AcquisitionTime": "112000"}, 1),  # a later bed position
         (
             {
@@ -77,6 +78,7 @@ def test_conventions(tmp_path, changes, suv):
         ({"drug": {"RadionuclideTotalDose": None}}, "Radionuclide Total Dose .* is missing"),
         ({"drug": {"RadionuclideTotalDose": 140000}}, "neither in Bq nor in MBq"),
         ({"drug": {START: None}}, "Radiopharmaceutical Start Time .* is missing"),
+        ({"drug": {STAMP: "19000101000000", "RadionuclideHalfLife": 6586}}, "different times of day"),
         ({"drug": {START: "120000"}}, "or after it"),
         ({"drug": {"RadionuclideHalfLife": 282000}}, "Start DateTime is missing"),
         ({"DecayCorrection": None}, "Decay Correction is missing"),
@@ -102,9 +104,10 @@ def test_all_reference_series(shared, tmp_path):
     for folder in folders:
         suv = read_suv(folder / "PT")
         values = suv.values[reorient_like(mask, suv.affine).values > 0]
-        # The series by surface area stores 5, 26 and 105, which no factor maps closer than one step of 0.038.
-        tolerance = 0.038 if folder.name == "DRO_2_3" else 0.005
-        assert np.percentile(values, [0, 50, 100]) == pytest.approx([0.2, 1, 4], abs=tolerance), folder.name
+        expected = np.array([0.2, 1, 4])
+        if folder.name == "DRO_2_3":  # its makers cut 5.28, 26.40 and 105.61 hundredths to whole numbers
+            expected *= np.divide([5, 26, 105], [5.2804, 26.402, 105.608])
+        assert np.percentile(values, [0, 50, 100]) == pytest.approx(expected, abs=0.002), folder.name
 
 
 @pytest.mark.shared

@@ -14,7 +14,9 @@ from petac.imaging.dicom.frames import Frame
 
 _DAY_S = 86400
 _EARLY_START_S = 900  # a dynamic scan starts a little before the injection
+_LONGEST_SERIES_S = 4 * 3600
 _MOST_HALF_LIVES = 8
+_START_TIME = "RadiopharmaceuticalStartTime"
 _GE_SCAN_START, _SIEMENS_DECAY_TIME = 0x0009100D, 0x00711022
 
 
@@ -45,15 +47,15 @@ def _dose_bq(drug: Frame) -> float:
 
 
 def _start_s(frames: list[Frame], half_life_s: float) -> float:
-    """The time of day to which a series is corrected. Processing often resets Series Time to a later one."""
+    """The time of day to which a series is corrected. Processing often resets Series Time, as may anonymisers."""
     first = frames[0]
     maker = first.text("Manufacturer").upper()
     if maker.startswith("GE") and (start := first.private(_GE_SCAN_START)):
         return _seconds(_moment(start, "GE's scan start"))
     series_s = _clock_s(first, "SeriesTime")
-    acquired = [frame for frame in frames if frame.text("AcquisitionTime")]
+    waits_s = [_nearest(_clock_s(one, "AcquisitionTime") - series_s) for one in frames if one.text("AcquisitionTime")]
     later_day = first.text("SeriesDate") > (max(frame.text("AcquisitionDate") for frame in frames) or "9")
-    if not later_day and all(_nearest(_clock_s(frame, "AcquisitionTime") - series_s) > -1 for frame in acquired):
+    if not later_day and -1 < min(waits_s, default=0) < _LONGEST_SERIES_S:
         return series_s
     if maker.startswith("SIEMENS") and (start := first.private(_SIEMENS_DECAY_TIME)):
         return _seconds(_moment(start, "Siemens's decay correction time"))
@@ -72,7 +74,9 @@ def _mean_rate_delay_s(frame: Frame, half_life_s: float) -> float:
 def _since_injection_s(first: Frame, drug: Frame, time_s: float, half_life_s: float) -> float:
     stamp = drug.text("RadiopharmaceuticalStartDateTime")
     injection = _moment(stamp, "Radiopharmaceutical Start DateTime") if len(stamp) >= len("YYYYMMDDHHMM") else None
-    injection_s = _seconds(injection) if injection else _clock_s(drug, "RadiopharmaceuticalStartTime")
+    injection_s = _seconds(injection) if injection else _clock_s(drug, _START_TIME)
+    if drug.text(_START_TIME) and abs(_nearest(_clock_s(drug, _START_TIME) - injection_s)) > 60:
+        raise InputError("Radiopharmaceutical Start Time and Start DateTime give different times of day")
     elapsed_s = (time_s - injection_s + _EARLY_START_S) % _DAY_S - _EARLY_START_S
     if _MOST_HALF_LIVES * half_life_s > _DAY_S:  # the scan may be days later
         if injection is None:
