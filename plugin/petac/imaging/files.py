@@ -16,7 +16,7 @@ from petac.imaging.volume import Volume
 
 _NIFTI_SUFFIXES = (".nii", ".nii.gz")
 _NRRD_SUFFIXES = (".nrrd", ".nhdr")
-_EXTENSIONS = {".gz", ".nii", ".nrrd", ".nhdr", ".dcm", ".ima", ".zip", ".hs", ".hv", ".hdr", ".s", ".npy", ".npz"}
+_EXTENSIONS = {".gz", ".nii", ".nrrd", ".nhdr", ".dcm", ".ima", ".zip", ".hs", ".hv", ".hdr", ".s", ".npy"}
 _SIGNS_OF_DAMAGE: tuple[type[Exception], ...] = (  # type: ignore[assignment]  # isal mistypes its error
     BadGzipFile,
     IsalError,

@@ -23,11 +23,6 @@ HEADER_SUFFIXES = (".hs", ".hdr")
 _ROLES = {"randoms": r"random|delayed", "norm": r"norm(?!al(?!i[sz]ation))"}
 
 
-def is_sinogram(path: Path) -> bool:
-    """Whether the name is that of a sinogram that needs no `--scanner`."""
-    return path.suffix.lower() in (*HEADER_SUFFIXES, ".zip")
-
-
 def read_sinogram(
     path: Path,
     scanner: str | None = None,
