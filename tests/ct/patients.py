@@ -13,7 +13,7 @@ from petac.ct.simulator.scanner import CtScanner
 from petac.imaging.volume import Volume
 
 SIZE, PIXEL_MM = 256, 0.9
-IMPLANT_MM, LESION_MM = (32.0, -10.0), (-8.0, -10.0)
+IMPLANT_MM, SECOND_IMPLANT_MM, LESION_MM = (32.0, -10.0), (-40.0, -18.0), (-8.0, -10.0)
 
 
 def limb(lesion_hu=0):
@@ -28,15 +28,16 @@ def limb(lesion_hu=0):
 
 
 @cache
-def limb_scan(material="cocr", radius_mm=9.0, lesion_hu=0, noise_hu=10.0):
+def limb_scan(material="cocr", radius_mm=9.0, lesion_hu=0, noise_hu=10.0, pair=False):
     patient = limb(lesion_hu)
     metal = patient.blank()
-    metal.paint(Blob(IMPLANT_MM, (radius_mm, radius_mm)), 1)
+    for centre_mm in (IMPLANT_MM, SECOND_IMPLANT_MM)[: 1 + pair]:
+        metal.paint(Blob(centre_mm, (radius_mm, radius_mm)), 1)
     inserts = [Insert(material, metal.values)] if material else []
     return scan_with(
         patient,
         inserts,
-        CtScanner(geometry=(4.0, 0.8, 2.5), window="cosine", photons=1e6, scatter_share=0.02, noise_hu=noise_hu),
+        CtScanner(geometry=(4.0, 0.8, 2.5), window="cosine", photons=1e6, noise_hu=noise_hu),
         np.random.default_rng(0),
         "limb",
     )

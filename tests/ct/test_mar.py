@@ -7,7 +7,7 @@ from petac.ct.evaluate import image_figures
 from petac.ct.mar import correct_ct
 from petac.ct.materials import METALS
 from petac.errors import InputError
-from tests.ct.patients import IMPLANT_MM, PIXEL_MM, distance_mm, limb_scan, volume
+from tests.ct.patients import IMPLANT_MM, PIXEL_MM, SECOND_IMPLANT_MM, distance_mm, limb_scan, volume
 
 METHODS = ["li", "nmar", "dlp", "dli"]
 
@@ -22,7 +22,7 @@ def dice(a, b):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_streaks_go_while_the_implant_and_the_clean_slices_stay(method):
-    scan, clean = limb_scan("copper", 14.0), limb_scan(None).ct.copy()
+    scan, clean = limb_scan("copper", 10.0, pair=True), limb_scan(None).ct.copy()
     clean[:3, :3] = -3024
     ct = volume(clean, scan.ct, clean)
     result = correct_ct(ct, method)
@@ -33,13 +33,13 @@ def test_streaks_go_while_the_implant_and_the_clean_slices_stay(method):
     assert rmse_hu(result.ct.values[..., 1], scan) < 0.6 * rmse_hu(scan.ct, scan)
     assert (result.ct.values[..., 1][scan.metal] > 2000).mean() > 0.95
     assert dice(result.metal.values[..., 1] > 0, scan.metal) > 0.9
-    (implant,) = result.implants
-    assert implant.centre_mm == pytest.approx((*IMPLANT_MM, 3), abs=0.5)
+    centres_mm = sorted(implant.centre_mm for implant in result.implants)
+    np.testing.assert_allclose(centres_mm, [(*SECOND_IMPLANT_MM, 3), (*IMPLANT_MM, 3)], atol=0.5)
 
 
 @pytest.mark.parametrize("material", ["titanium", "cocr"])
 def test_the_material_is_told_from_the_artefact_of_a_clipped_scan(material):
-    scan = limb_scan(material, 12.0)
+    scan = limb_scan(material, 12.0, pair=True)
     result = correct_ct(volume(scan.ct))
     assert scan.ct.max() == 3071
     assert result.mu.values[..., 0][distance_mm(IMPLANT_MM) < 10].mean() == pytest.approx(
@@ -65,6 +65,13 @@ def test_the_users_mask_wins(method):
     assert result.mu.values[..., 0][scan.metal] == pytest.approx(0.685)
     assert np.array_equal(result.ct.values[..., 1], scan.ct)
     assert not result.metal.values[..., 1].any()
+    assert any("lies outside the mask" in warning for warning in result.warnings)
+
+
+def test_the_user_can_mark_metal_that_the_network_would_not_find():
+    scan = limb_scan()
+    result = correct_ct(volume(np.minimum(scan.ct, 2000)), "nmar", metal_mask=scan.metal[..., None], material="cocr")
+    assert result.mu.values[..., 0][scan.metal] == pytest.approx(0.685)
 
 
 @pytest.mark.parametrize("material", [None, "gold"])
@@ -84,7 +91,7 @@ def test_a_mask_on_soft_tissue_makes_no_metal_in_the_map():
 
 @pytest.mark.parametrize("zoom", [(0.55, 0.55), (1.0, 0.7), (2.6, 2.6)], ids=["coarse", "oblong pixels", "fine"])
 def test_any_matrix_and_pixel_size_comes_back_on_its_own_grid(zoom):
-    scan = limb_scan("copper", 14.0)
+    scan = limb_scan("copper", 10.0, pair=True)
     ct, truth, metal = (
         ndimage.zoom(image.astype("f4"), zoom, order=1, grid_mode=True, mode="nearest")[:-3, 5:]
         for image in (scan.ct, scan.truth, scan.metal)

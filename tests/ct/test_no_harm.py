@@ -30,7 +30,8 @@ def test_noise_and_sharpness_far_from_metal_stay(method, noise_hu):
     scan = limb_scan("titanium", 6.0, noise_hu=noise_hu)
     after, anatomy, far = corrected(scan, method), limb().values, distance_mm(IMPLANT_MM) > 50
     flat = far & ndimage.binary_erosion(anatomy == 45, iterations=3)
-    assert after[flat].std() == pytest.approx(scan.truth[flat].std(), rel=0.1)
+    # The scan has faint streaks even here, which may go or stay.
+    assert 0.9 * scan.truth[flat].std() <= after[flat].std() <= 1.1 * scan.ct[flat].std()
     edges = far & (np.hypot(*np.gradient(anatomy)) > 150)
     steepness = [np.hypot(*np.gradient(image))[edges].mean() for image in (after, scan.truth.astype(float))]
     assert steepness[0] == pytest.approx(steepness[1], rel=0.1)

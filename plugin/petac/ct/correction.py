@@ -9,23 +9,19 @@ from torch import nn
 
 from petac.ct.examples import PADDING, inputs_of
 from petac.ct.frame import Frame
-from petac.ct.inference import Inputs, Seen, correct_projections, look_at_bright_parts, look_closely
+from petac.ct.inference import Inputs, correct_projections, look_at_bright_parts, look_closely
+from petac.ct.masks import Masks, find_masks
 from petac.ct.nmar import BRIGHT_HU, MetalSlice, with_original_detail
 from petac.ct.planes import doubled, grown, pieces_touching
 
 Method = Literal["dli", "dlp", "nmar", "li"]
 
 _AIR_HU = -1000
-_ONLY_METAL_HU = 9000  # neither enamel nor undiluted contrast comes near
 
 
 @dataclass(frozen=True, eq=False)
 class CorrectedSlice:
-    metal: np.ndarray
-    """The user's mask, or else `recognised`."""
-    recognised: np.ndarray
-    contrast: np.ndarray
-    metal_mu_per_cm: np.ndarray
+    masks: Masks
     tissue_hu: np.ndarray | None = None
     """With tissue in the metal's place. None if there is no metal, and so nothing to correct."""
     error_hu: np.ndarray | None = None
@@ -43,36 +39,32 @@ class Corrector:
         """The slice must have a bright or a marked pixel."""
         frame = self.frame
         ct = frame.enter(np.maximum(original, -1024), _AIR_HU)
-        marked = None if user_mask is None else frame.enter(user_mask, 0) > 0
-        bright = frame.enter(original >= BRIGHT_HU, 0) > 0.2
-        if marked is not None and marked.any():
+        bright = frame.enter(original >= BRIGHT_HU, 0) > 0
+        if user_mask is not None and user_mask.any():
+            marked = frame.enter(user_mask, 0) > 0
             bright = pieces_touching(bright, marked) | marked
-        elif not bright.any():
-            bright = ct == ct.max()
         inputs = inputs_of(ct, bright, frame.pixel_mm)
+        # A glance settles most slices with enamel or contrast, at a fraction of the cost.
         seen = look_at_bright_parts(self.image_network, inputs)
-        found = self._masks(seen, original, user_mask)
-        if not found.metal.any():
-            return found
+        masks = find_masks(seen, frame, original, user_mask)
+        if self.method == "dli" and masks.metal.any():
+            seen = look_closely(self.image_network, inputs)
+            masks = find_masks(seen, frame, original, user_mask)
+        if not masks.metal.any():
+            return CorrectedSlice(masks)
 
         if self.method == "dli":
-            seen = look_closely(self.image_network, inputs)
-            found = self._masks(seen, original, user_mask)
-            if not found.metal.any():
-                return found
             tissue, error_hu = seen.hu, np.exp(seen.log_error_hu)
         else:
             # Bright enamel and contrast are measured well enough, and stay out of the trace.
-            outshone = pieces_touching(bright, frame.enter(found.metal, 0) > 0)
-            if outshone.any() and not np.array_equal(outshone, bright):
+            outshone = pieces_touching(bright, frame.enter(masks.metal, 0) > 0)
+            if not np.array_equal(outshone, bright):
                 inputs = inputs_of(ct, outshone, frame.pixel_mm)
             tissue = self._without_image_network(inputs)
             error_hu = ndimage.gaussian_filter(abs(inputs["nmar"] - doubled(inputs["interpolated"])), 2)
         tissue = frame.leave_corrected(np.where(inputs["kind"] == PADDING, ct, tissue), original)
-        tissue = np.where(grown(found.contrast & (original >= BRIGHT_HU)), original, tissue)
-        return CorrectedSlice(
-            found.metal, found.recognised, found.contrast, found.metal_mu_per_cm, tissue, frame.leave(error_hu)
-        )
+        tissue = np.where(grown(masks.contrast & (original >= BRIGHT_HU)), original, tissue)
+        return CorrectedSlice(masks, tissue, frame.leave(error_hu))
 
     def _without_image_network(self, inputs: Inputs) -> np.ndarray:
         if self.projection_network is not None:
@@ -80,12 +72,3 @@ class Corrector:
         if self.method == "li":
             return MetalSlice(inputs["ct"], inputs["bright"], self.frame.pixel_mm).interpolated()
         return with_original_detail(inputs["ct"], inputs["nmar"], inputs["bright"], self.frame.pixel_mm)
-
-    def _masks(self, seen: Seen, original: np.ndarray, user_mask: np.ndarray | None) -> CorrectedSlice:
-        bright = original >= BRIGHT_HU
-        metal_logit, contrast_logit = self.frame.leave(seen.metal_logit), self.frame.leave(seen.contrast_logit)
-        recognised = pieces_touching(metal_logit > 0, bright)
-        recognised |= (original >= _ONLY_METAL_HU) & ~pieces_touching(bright, recognised)
-        metal = recognised if user_mask is None else user_mask
-        contrast = pieces_touching(contrast_logit > 0, bright) & ~metal
-        return CorrectedSlice(metal, recognised, contrast, np.exp(self.frame.leave(seen.log_metal_mu)))

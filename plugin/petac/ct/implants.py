@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from petac.ct.correction import CorrectedSlice
+from petac.ct.masks import Masks
 from petac.ct.materials import METALS, nearest_metal
 from petac.ct.planes import grown, pieces
 from petac.imaging.volume import Volume
@@ -27,7 +27,7 @@ class Implant:
     """What the artefact suggests, whatever was named."""
 
 
-def solid_metal_mu(found: CorrectedSlice) -> np.ndarray:
+def solid_metal_mu(found: Masks) -> np.ndarray:
     """The estimated mu of each piece of metal, and 0 elsewhere.
 
     A metal's mu over a mask that is too large would multiply the PET, so a user's mask that goes well past the metal

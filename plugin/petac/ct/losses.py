@@ -27,6 +27,20 @@ def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
     )
 
 
+def texture_loss(hu: Tensor, batch: Batch) -> Tensor:
+    """How far soft tissue's own grain is damped. Smoothing lowers every other loss a little, and hides lesions."""
+    soft = -functional.max_pool2d(-((batch["truth"] > -250) & (batch["truth"] < 200)).float(), 3, 1, 1)
+    weight = soft * batch["known"]
+    result, truth, scanned = (
+        weight * (image - functional.avg_pool2d(image, 3, 1, 1)) for image in (hu, batch["truth"], batch["ct"])
+    )
+    shared, power, scanned_power = (
+        (a * b).sum((1, 2, 3)) + 100 for a, b in ((result, truth), (truth, truth), (scanned, scanned))
+    )
+    # Where streaks drown the grain, it cannot be had back.
+    return (2 * (power / scanned_power).clamp(max=1) ** 2 * (1 - shared / power) ** 2).mean()
+
+
 def findings_loss(findings: Findings, batch: Batch) -> Tensor:
     """The masks, the metal's mu, and the network's guess of its own error."""
     metal, contrast = (batch["kind"] == METAL).float(), (batch["kind"] == CONTRAST).float()

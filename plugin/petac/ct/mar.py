@@ -12,6 +12,7 @@ from petac.ct.frame import Frame
 from petac.ct.implants import Implant, list_implants, solid_metal_mu
 from petac.ct.materials import METALS, metal_named
 from petac.ct.nmar import BRIGHT_HU
+from petac.ct.planes import grown
 from petac.ct.tasks import DliTask, DlpTask
 from petac.ct.truncation import truncated_slices
 from petac.errors import InputError
@@ -67,14 +68,15 @@ def correct_ct(
         if ct.values[:, :, k].max() >= BRIGHT_HU or (mask is not None and mask[:, :, k].any()):
             suspects.append(k)
 
-    solid_mu, with_contrast = {}, 0
+    solid_mu, with_contrast, unmarked = {}, 0, 0
     for done, k in enumerate(suspects, 1):
         found = corrector.correct(ct.values[:, :, k], None if mask is None else mask[:, :, k])
         if found.tissue_hu is not None:
-            solid_mu[k] = solid_metal_mu(found)
+            solid_mu[k] = solid_metal_mu(found.masks)
             _put_in(result, k, found, solid_mu[k], kvp, material)
-        result.mu.values[:, :, k][found.contrast] = _BLOOD_MU_PER_CM
-        with_contrast += bool(found.contrast.any())
+        result.mu.values[:, :, k][found.masks.contrast] = _BLOOD_MU_PER_CM
+        with_contrast += bool(found.masks.contrast.any())
+        unmarked += np.count_nonzero(found.masks.recognised & ~grown(found.masks.metal, 2))
         if progress:
             progress(done, len(suspects))
 
@@ -83,6 +85,8 @@ def correct_ct(
     left_alone = len(suspects) - len(solid_mu) if mask is None else 0
     unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - np.count_nonzero(mu) for k, mu in solid_mu.items())
     result.warnings.extend(_warnings(ct, result.implants, left_alone, with_contrast, unseen * ct.voxel_ml))
+    if unmarked:
+        result.warnings.append(f"{unmarked * ct.voxel_ml:.2g} mL looks like metal but lies outside the mask.")
     return result
 
 
@@ -104,14 +108,13 @@ def _put_in(
     result: MarResult, k: int, found: CorrectedSlice, solid_mu: np.ndarray, kvp: float, material: str | None
 ) -> None:
     assert found.tissue_hu is not None
-    hu, solid = result.ct.values[:, :, k], solid_mu > 0
+    hu, solid, metal = result.ct.values[:, :, k], solid_mu > 0, found.masks.metal
     tissue = np.clip(found.tissue_hu, max(hu.min(), -1024), hu.max())
-    # The densest metal starves the detector and can come out dark inside.
-    implant = np.where(solid & (hu < BRIGHT_HU), min(hu.max(), CT_CEILING_HU), hu)
-    hu[:] = np.where(found.metal, implant, np.rint(tissue) if hu.dtype.kind in "iu" else tissue)
     metal_mu = METALS[material].mu_per_cm if material else solid_mu
-    result.mu.values[:, :, k] = np.where(solid, metal_mu, hu_to_mu(hu, kvp))
-    result.metal.values[:, :, k] = found.metal
+    result.mu.values[:, :, k] = np.where(solid, metal_mu, hu_to_mu(np.where(metal, hu, tissue), kvp))
+    corrected = found.masks.with_metal(tissue, hu, solid)
+    hu[:] = np.rint(corrected) if hu.dtype.kind in "iu" else corrected
+    result.metal.values[:, :, k] = metal
     result.uncertainty.values[:, :, k] = found.error_hu
 
 

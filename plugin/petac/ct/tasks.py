@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.examples import METAL, PADDING, simulated_example
-from petac.ct.losses import findings_loss, image_loss
+from petac.ct.losses import findings_loss, image_loss, texture_loss
 from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
 from petac.ct.planes import grown
 from petac.ct.simulate import simulate_slice
@@ -65,7 +65,8 @@ class DliTask(_MarTask):
         size = min(rng.choice(_CROPS), *(len(example["ct"]) for example in examples))
         batch = as_batch([_turned(_cropped(example, size, rng), rng) for example in examples], network)
         findings = network(batch)
-        return image_loss(findings.hu, batch, bool(network.squared_loss)) + findings_loss(findings, batch)
+        loss = image_loss(findings.hu, batch, bool(network.squared_loss)) + findings_loss(findings, batch)
+        return loss if network.squared_loss else loss + texture_loss(findings.hu, batch)
 
     def error(self, network: nn.Module, example: Example) -> float:
         """The error in HU, plus 1 for each percent of Dice that the mask lacks."""

@@ -1,0 +1,55 @@
+"""What the bright parts of a slice are, and how the metal goes back into the corrected image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from petac.ct.attenuation import CT_CEILING_HU
+from petac.ct.frame import Frame
+from petac.ct.inference import Seen
+from petac.ct.nmar import BRIGHT_HU
+from petac.ct.planes import grown, pieces, pieces_touching
+
+_ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
+_LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
+_SURE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Masks:
+    metal: np.ndarray
+    """The user's mask, or else `recognised`."""
+    recognised: np.ndarray
+    contrast: np.ndarray
+    metal_probability: np.ndarray
+    metal_mu_per_cm: np.ndarray
+
+    def with_metal(self, tissue_hu: np.ndarray, original: np.ndarray, solid: np.ndarray) -> np.ndarray:
+        """The implant as it was scanned, with its blurred edge. It is dimmer where it may be only halo."""
+        # The densest metal starves the detector and can come out dark inside.
+        implant = np.where(solid & (original < _DOUBTFUL_METAL_HU), min(original.max(), CT_CEILING_HU), original)
+        doubt = np.clip((_SURE - self.metal_probability) / (_SURE - 0.5), 0, 1)
+        implant = implant - doubt * np.maximum(implant - _DOUBTFUL_METAL_HU, 0)
+        edge = grown(self.metal & (doubt == 0)) & (original > tissue_hu)
+        return np.select([self.metal, edge], [implant, np.minimum(original, _DOUBTFUL_METAL_HU)], tissue_hu)
+
+
+def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.ndarray | None) -> Masks:
+    bright = original >= BRIGHT_HU
+    metal, contrast = expit(frame.leave(seen.metal_logit)), expit(frame.leave(seen.contrast_logit))
+    # A bright patch is one thing or the other: half a screw, or half a vein, would be wrong either way.
+    labels, _ = pieces(grown(bright))
+    is_vein = np.bincount(labels.ravel(), (contrast - metal).ravel()) > 0
+    is_vein[0] = False
+    vein = is_vein[labels]
+    metal = np.where(vein, 0, np.minimum(metal + contrast * bright, 1))
+    metal[(original >= _ONLY_METAL_HU) & ~pieces_touching(bright, metal > 0.5)] = 1
+    recognised = pieces_touching(metal > 0.5, bright)
+    if user_mask is not None:
+        # The user overrules the network, wherever the scan is bright enough to allow it.
+        recognised |= user_mask & ~pieces_touching(user_mask, recognised) & (original >= _LEAST_METAL_HU)
+    chosen = recognised if user_mask is None else user_mask
+    in_vein = pieces_touching((contrast > 0.5) | vein & bright, vein & bright) & ~grown(chosen)
+    probability = metal if user_mask is None else user_mask.astype(np.float32)
+    return Masks(chosen, recognised, in_vein, probability, np.exp(frame.leave(seen.log_metal_mu)))
