@@ -6,6 +6,8 @@ import pytest
 from petac.pet.acquisition import Acquisition
 from petac.pet.layout import Layout
 from petac.pet.read import read_sinogram
+from petac.pet.scanner import find_scanner
+from petac.pet.sensitivity import holds_sums
 from petac.pet.write import write_projections, write_sinogram
 from tests.pet.phantoms import REBINNED, SCANNER, cylinder, noisy, scan, scanner_bead
 
@@ -25,6 +27,25 @@ def test_sums_and_means_are_told_apart_by_the_data(tmp_path, kind, last):
     }[kind]
     write_sinogram(replace(ideal, counts=counts), tmp_path / "scan.hs")
     assert (read_sinogram(tmp_path / "scan.hs").sensitivity == (pairs if "sums" in kind else 1)).all()
+
+
+@pytest.mark.parametrize(("scanner", "counts"), [("Discovery ST", 3e5), ("mMR", 3e6)])
+@pytest.mark.parametrize("sums", [True, False])
+def test_noise_does_not_turn_sums_into_means_or_back(scanner, counts, sums):
+    layout, rng = Layout.of(find_scanner(scanner), span=999), np.random.default_rng(0)
+    head = np.clip(1 - np.linspace(-1.1, 0.7, layout.planes) ** 2, 0, 1) ** 1.5 + 0.08
+    shares = head * (layout.ring_pairs if sums else 1)
+    for totals in rng.poisson(counts * shares / shares.sum(), (50, layout.planes)):
+        assert holds_sums(totals, totals.reshape(1, 1, 1, -1) // 1000, layout) == sums
+
+
+def test_prompts_less_delayeds_are_sums_however_noisy(tmp_path):
+    trues, rng = scan(0.008 * cylinder(), 0.096 * cylinder()), np.random.default_rng(0)
+    randoms = np.ones_like(trues.counts) * REBINNED.ring_pairs
+    for _ in range(8):
+        net = rng.poisson(trues.counts + randoms) - rng.poisson(randoms)
+        write_projections(net, REBINNED, Acquisition(), tmp_path / "scan.hs")
+        assert (read_sinogram(tmp_path / "scan.hs").sensitivity == REBINNED.ring_pairs).all()
 
 
 @pytest.mark.parametrize("stored_as", ["factors", "efficiencies", "factors with the ring pairs"])

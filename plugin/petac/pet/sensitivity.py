@@ -9,25 +9,39 @@ from petac.pet.stored import Stored
 
 _GAP_FACTOR = 1e4
 """A normalisation value this far from the usual one marks a gap."""
+_CLEAR_VOTES = 40.0
+"""More than the noise of counts gives."""
+_PRIOR_VOTES = 3.0
+"""Counts are mostly sums."""
 
 
 def holds_sums(plane_totals: np.ndarray, values: np.ndarray, layout: Layout) -> bool:
     """Whether planes hold the sum of their ring pairs, and not the mean.
 
     Activity is smooth along the axis, while the number of ring pairs zigzags or has a peak. So each plane votes on
-    whether the totals are smoother as they are, or divided by the ring pairs.
+    whether the totals are smoother as they are, or divided by the ring pairs. Fourth differences are blind to the
+    activity's own curvature, but where there are few counts only second differences stand clear of the noise.
     """
     pairs = layout.ring_pairs
     if layout.is_rebinned and not _whole(values[0]) and _whole(values[0] * pairs):
         return False
-    votes = 0.0
+    if _whole(values[0]) and values[0].min() < 0:  # prompts less delayeds, as measured
+        return True
+    votes = _votes_for_sums(plane_totals, layout, order=4)
+    if abs(votes) < _CLEAR_VOTES and _whole(values[0]):
+        votes = _votes_for_sums(plane_totals, layout, order=2) + _PRIOR_VOTES
+    return votes >= 0
+
+
+def _votes_for_sums(plane_totals: np.ndarray, layout: Layout, order: int) -> float:
+    votes, pairs = 0.0, layout.ring_pairs
     for planes in layout.segment_planes.values():
         totals = plane_totals[planes]
-        if len(totals) >= 5:
-            weight = np.sqrt(np.lib.stride_tricks.sliding_window_view(np.maximum(totals, 0), 5).min(axis=1))
-            seen, expected = (np.diff(np.log(np.maximum(row, 1e-30)), 4) for row in (totals, pairs[planes]))
-            votes += weight @ (abs(seen) - abs(seen - expected))
-    return bool(votes >= 0)
+        if len(totals) > order:
+            weight = np.sqrt(np.lib.stride_tricks.sliding_window_view(np.maximum(totals, 0), order + 1).min(axis=1))
+            seen, expected = (np.diff(np.log(np.maximum(row, 1e-30)), order) for row in (totals, pairs[planes]))
+            votes += float(weight @ (abs(seen) - abs(seen - expected)))
+    return votes
 
 
 def are_counts(values: np.ndarray) -> bool:
