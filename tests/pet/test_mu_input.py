@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -72,6 +74,15 @@ def test_metal_and_lungs_do_not_hide_the_unit(tmp_path):
 def test_a_map_that_would_make_the_image_wrong_is_refused(mu, cause):
     with pytest.raises(InputError, match=cause):
         place_mu(mu, SCAN, GRID)
+
+
+def test_noise_is_not_taken_for_activity_outside_the_map():
+    trues = SCAN.counts * (2.5 / SCAN.counts.max())
+    randoms = np.full_like(trues, 2.5)
+    few = replace(SCAN, counts=np.random.default_rng(0).poisson(trues + randoms).astype(np.float32), randoms=randoms)
+    np.testing.assert_allclose(place_mu(MAP, few, GRID)[0], WATER, atol=1e-6)
+    with pytest.raises(InputError, match="lies in its air"):
+        place_mu(moved(MAP, (60, 0, 0)), few, GRID)
 
 
 def test_a_map_that_stops_just_short_of_the_scanners_end_is_continued():

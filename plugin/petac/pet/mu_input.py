@@ -145,5 +145,5 @@ def _uncorrected_activity(sinogram: Sinogram, grid: Grid) -> np.ndarray:
     direct = rebin(sinogram.without_tof())
     image = fbp(direct.normalised()[:, :, 0], grid, direct.layout.beam, "hann") * field_of_view(direct.layout, grid)
     image = blur(image, 15.0, direct.layout, grid)
-    image[image < 0.2 * np.quantile(image, 0.999)] = 0
+    image[image < max(0.2 * np.quantile(image, 0.999), -image.min())] = 0  # noise rises as far as it falls
     return image / max(image.sum(), 1e-30)
