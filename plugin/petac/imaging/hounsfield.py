@@ -68,7 +68,7 @@ def check_hounsfield(hu: np.ndarray) -> list[str]:
     low, high = float(sample.min()), float(sample.max())
     if low == high and hu.min() == hu.max():
         raise InputError(f"the image is empty: every value is {low:g}")
-    if _air_share(sample) > max(_LEAST_AIR_SHARE, np.mean(sample <= -1100) / 4):
+    if _air_share(sample) > max(_LEAST_AIR_SHARE, float(np.mean(sample <= -1100)) / 4):
         return ["The CT shows no tissue, so its mu-map is empty."] * bool(high < -500 and hu.max() < -500)
     span = f"the values ({low:g} to {high:g}) are not Hounsfield units"
     if np.mean(np.abs(sample - 1024) < 130) > 0.5 * np.mean(sample > 300) > 0.01:
