@@ -33,20 +33,22 @@ class PetacResultsWidget(ScriptedLoadableModuleWidget):
         if not stock.current_sample:
             self.status.setText("Open a case in the MONAI Label module first.")
             return
+        model = fitting_model(stock.models, stock.ui.segmentationModelSelector.currentText, stock.current_sample)
         try:
             with slicer.util.WaitCursor():
                 loaded = load_results(
                     stock.logic._client(),
-                    fitting_model(stock.models, stock.ui.segmentationModelSelector.currentText, stock.current_sample),
+                    model,
                     stock.current_sample["id"],
                     stock._volumeNode,
                     stock._segmentNode if from_edits else None,
                     stock.getSessionId(),
+                    stock.getParamsFromConfig("infer", model),
                 )
         except Refused as error:
             self.status.setText(str(error))
             return
-        self.status.setText("\n".join([f"Made by {loaded.summary['model_version']}.", *loaded.summary["warnings"]]))
+        self.status.setText(loaded.status)
         show_side_by_side(stock._volumeNode, loaded.nodes.get("ct") or loaded.nodes["mu"])
 
 

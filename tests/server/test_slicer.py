@@ -106,6 +106,9 @@ def test_each_models_result_goes_round_trip(desk, datastore, model):
 
     desk("submit")
     assert_same(stored(datastore, model), result.volume("label"))
+    assert "from the submitted label" in desk("companion", False)[0]
+    desk("infer", model, use_submitted_label=False)
+    assert "from its own label" in desk("companion", False)[0]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import slicer
 import vtk
 
 TITLES = {"ct": "corrected CT", "mu": "mu-map", "uncertainty": "uncertainty"}
+SOURCES = {"model": "its own label", "submitted": "the submitted label", "request": "your edits"}
 ROLE = "petac.result"
 NOT_LABELS = ("background", "foreground_scribbles", "background_scribbles")
 
@@ -23,6 +24,11 @@ class Loaded:
     """By the names in TITLES."""
     summary: dict
 
+    @property
+    def status(self):
+        made = f"Made by {self.summary['model_version']}, from {SOURCES[self.summary['label_source']]}."
+        return "\n".join([made, *self.summary["warnings"]])
+
 
 def fitting_model(models, chosen, sample):
     """The chosen model, unless it is for the other kind of case, as it is on a CT straight after Next Sample."""
@@ -30,10 +36,11 @@ def fitting_model(models, chosen, sample):
     return chosen if chosen in fitting else fitting[0]
 
 
-def load_results(client, model, case_id, original, segmentation=None, session_id=None):
+def load_results(client, model, case_id, original, segmentation=None, session_id=None, options=None):
     """Run the model, and load its volumes beside the original. Those from an earlier run are replaced.
 
     `client` is the MONAI Label module's. With a segmentation node, its segments stand in for the model's own mask.
+    `options` are those of that module's Options panel.
     """
     with tempfile.TemporaryDirectory() as folder:
         mask = str(Path(folder) / "mask.nrrd") if segmentation else None
@@ -41,8 +48,8 @@ def load_results(client, model, case_id, original, segmentation=None, session_id
 
         def fetch(name):
             try:
-                options = {**params, "result": name, "result_extension": ".nrrd"}
-                path, summary = client.infer(model, case_id, options, mask, None, session_id)
+                asked = {**(options or {}), **params, "result": name, "result_extension": ".nrrd"}
+                path, summary = client.infer(model, case_id, asked, mask, None, session_id)
             except Exception as error:
                 raise Refused(_cause(error)) from error
             return Path(path), summary
