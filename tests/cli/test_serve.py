@@ -2,6 +2,7 @@ import os
 import socket
 import sys
 
+import numpy as np
 import pytest
 import requests
 from cryptography import x509
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 from petac.cli import serve
 from petac.cli.main import app
+from petac.imaging.volume import Volume
 from petac.resources import resource
 from petac.server.accounts import Accounts, Role
 from petac.server.site import open_site
@@ -60,10 +62,14 @@ def test_slicer_and_the_browser_log_in_over_tls(tmp_path):
         assert server.client(token=token).auth_valid_token()
         assert server.client(token=token).next_sample("random", {})["id"] == "one"
 
+        script, large = server.client(token=token), Volume(np.tile(ct().values, (1, 1, 40)), ct().affine)
+        script.upload_image(str(saved(large, tmp_path / "large.nii")), "large")
+        assert script.info()["datastore"]["total"] == 2  # with the upload's headers, which the client keeps
+
         browser = requests.Session()
         page = browser.get(f"{server.url}/info/", headers={"Accept": "text/html"}, verify=cert)
         info = browser.post(page.url, {"username": "kim", "password": PASSWORD}, verify=cert)
-        assert info.json()["datastore"]["total"] == 1
+        assert info.json()["datastore"]["total"] == 2
 
 
 def test_by_default_only_loopback_is_bound(tmp_path, launched):

@@ -5,6 +5,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from petac.errors import InputError
+from petac.imaging.ct import read_ct
 from petac.pet.layout import Layout
 from petac.pet.scanner import find_scanner
 from petac.pet.sinogram import Sinogram
@@ -224,3 +226,67 @@ def test_a_failed_reading_keeps_the_value_before_it():
 
     value = Refreshed(read, 0)
     assert [(value.get(force=True), bool(value.error)) for _ in range(3)] == [(1, False), (1, True), (3, False)]
+
+
+def test_a_series_uid_never_leads_to_an_upload_that_has_its_folders_name(api, studies):
+    api.upload("smith", ct(2))
+    uid = write_dicom(ct(5), studies / "smith")
+    given = api.post("/activelearning/random", json={"case": uid}).json()["id"]
+    assert np.array_equal(api.volume(api.get("/datastore/image", params={"image": given})).values, ct(5).values)
+
+
+def test_an_image_that_is_replaced_while_it_is_read_is_not_kept_as_the_old_one(api, studies, monkeypatch):
+    def read_late(source):
+        saved(ct(5), source)
+        return read_ct(source)
+
+    with monkeypatch.context() as patched:
+        patched.setattr("petac.server.datastore.read_ct", read_late)
+        assert api.get("/datastore/image?image=one").status_code == 409
+    saved(ct(0), studies / "one.nii.gz")
+    assert np.array_equal(api.volume(api.get("/datastore/image?image=one")).values, ct(0).values)
+
+
+def test_checking_that_an_image_exists_does_not_count_as_opening_it(api, studies):
+    api.get("/datastore/image?image=one")
+    saved(ct(5), studies / "one.nii.gz")
+    assert api.head("/datastore/image?image=one").status_code == 200
+    assert api.submit("one", metal_mask()).status_code == 409
+
+
+@pytest.mark.parametrize("damage", ["version", "name", "clash"])
+def test_an_odd_zip_is_refused_by_name_and_hides_no_other_case(api, studies, damage):
+    with zipfile.ZipFile(studies / "odd.zip", "w") as archive:
+        archive.writestr("é", "text")
+        archive.writestr("é/a" if damage == "clash" else "a", "text")
+    content = bytearray((studies / "odd.zip").read_bytes().replace("é".encode(), b"\xff\xff", 9 * (damage == "name")))
+    if damage == "version":
+        content[content.index(b"PK\x01\x02") + 6] = 99
+    (studies / "odd.zip").write_bytes(content)
+
+    assert api.ids() == ["one", "two"]
+    status, cause = refusal(api.put("/datastore/", files={"file": ("odd.zip", bytes(content))}))
+    assert status == 400
+    assert "odd.zip" in cause
+
+
+def test_a_sinogram_belongs_to_the_patient_that_its_ct_was_given(api, service, studies):
+    write_sinogram(small_sinogram(), studies / "head.hs")
+    api.put("/datastore/image/info?image=one", data={"info": '{"patient": "4711"}'})
+    api.put("/datastore/image/info?image=head", data={"info": '{"paired_ct": "one"}'})
+    assert [case.patient for case in service.datastore.site_cases("sinogram")] == ["4711"]
+
+
+def test_a_case_that_cannot_be_fetched_does_not_stop_training(service, monkeypatch):
+    def fetch(case, whole=service.source.fetch):
+        if case.id == "one":
+            raise InputError("too large")
+        return whole(case)
+
+    monkeypatch.setattr(service.source, "fetch", fetch)
+    assert [case.patient for case in service.datastore.site_cases("ct")] == ["two"]
+
+
+def test_an_upload_that_cannot_be_paired_is_not_kept(api):
+    assert api.upload("three", ct(2), paired_ct="one").status_code == 400
+    assert api.ids() == ["one", "two"]

@@ -107,8 +107,11 @@ def test_the_app_object_infers_and_picks_cases_as_monai_labels_do(studies, tmp_p
 
     app = app_instance(str(resource("apps/petac")), str(studies), {"site": str(tmp_path / "site")})
     case = app.next_sample({"strategy": "shuffle"})["id"]
-    result = app.infer({"model": "nmar", "image": case})
-    assert is_implant(read_volume(Path(result["file"])).values, ["one", "two"].index(case))
+    for _ in range(2):  # callers move the file away, as MONAI Label's sample apps do
+        result = app.infer({"model": "nmar", "image": case, "result_extension": ".nrrd"})
+        moved = shutil.move(result["file"], tmp_path / "label.nrrd")
+        assert is_implant(read_volume(Path(moved)).values, ["one", "two"].index(case))
+    assert app.batch_infer({"model": "nmar"})["done"] == app.scoring({"method": "uncertainty"})["done"] == 2
     assert app.info()["name"] == "petac"
 
 
@@ -177,3 +180,24 @@ def test_damaged_weights_are_an_error_and_not_a_result(api, service, promote):
     store.path("dli_mar").write_bytes(b"junk")
     assert api.infer("dli_mar", "one").status_code == 503
     assert api.get("/info/").status_code == 200
+
+
+def test_a_file_that_is_replaced_while_a_run_waits_leaves_no_result_for_the_old_case(api, studies, monkeypatch):
+    def late(order, run=MODELS["nmar"].run):
+        saved(ct(5), order.source)
+        return run(order)
+
+    with monkeypatch.context() as patched:
+        patched.setitem(MODELS, "nmar", replace(MODELS["nmar"], run=late))
+        first = api.infer("nmar", "one")
+    saved(ct(0), studies / "one.nii.gz")
+    assert is_implant(api.volume(api.infer("nmar", "one")).values)
+    assert first.status_code == 409
+
+
+def test_a_viewer_gets_no_result_of_an_image_that_has_replaced_the_one_it_shows(api, studies):
+    api.get("/datastore/image?image=one")
+    saved(ct(5), studies / "one.nii.gz")
+    assert api.infer("nmar", "one").status_code == api.get("/petac/result?image=one&name=ct").status_code == 409
+    api.get("/datastore/image?image=one")
+    assert is_implant(api.volume(api.infer("nmar", "one")).values, 5)

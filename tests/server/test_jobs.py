@@ -67,3 +67,16 @@ def test_a_job_ends_with_the_server(service):
     command = [sys.executable, "-m", "petac.server.job", "scoring", service.site.root, '{"most": null}']
     assert subprocess.run(command, input=b"", start_new_session=True).returncode == -signal.SIGKILL
     assert len(unscored(service.datastore)) == 2
+
+
+def test_a_case_that_fails_unexpectedly_does_not_stop_scoring_or_a_batch(service, monkeypatch):
+    def fetch(case, whole=service.source.fetch):
+        if case.id == "one":
+            raise MemoryError
+        return whole(case)
+
+    monkeypatch.setattr(service.source, "fetch", fetch)
+    assert job.score(service.datastore, None)["done"] == 2
+    outcome = job.infer_all(service.datastore, "nmar", "all")
+    assert outcome["done"] == 1
+    assert "MemoryError" in outcome["refused"]["one"]

@@ -131,7 +131,7 @@ def test_passwords_are_long_and_not_stored(service):
 
 def test_a_damaged_list_of_users_lets_nobody_in(api, users, service):
     (service.site.root / "users.json").write_text('{"admin": ')
-    assert api.get("/info/").status_code == 500
+    assert refusal(api.get("/info/")) == (400, "the site's users.json is damaged: restore it from a backup")
 
 
 class Realm(BaseHTTPRequestHandler):

@@ -79,3 +79,12 @@ def test_scores_are_kept_until_the_model_changes(api, service, studies, promote)
     assert [case.id for case in unscored(datastore)] == ["one", "broken"]
     assert job.score(datastore, 1)["done"] == 1
     assert read_score(service.site.cache(datastore.case("one"))).version == version
+
+
+def test_a_case_whose_file_was_being_touched_is_offered_later(api, service, studies, monkeypatch):
+    listed = service.datastore.cases()
+    (studies / "one.nii.gz").touch()
+    with monkeypatch.context() as patched:
+        patched.setattr(service.datastore, "cases", lambda: listed)
+        assert [service.selector.next("random", "kim").id for _ in range(2)] == ["two", "two"]
+    assert next_id(api) == "one"

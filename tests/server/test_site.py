@@ -57,3 +57,16 @@ def test_only_old_leftovers_are_swept(tmp_path):
         os.utime(old, (0, 0))
         site.sweep()
         assert (old.exists(), in_use.exists()) == (False, True)
+
+
+def test_a_folder_with_other_files_does_not_become_a_site_that_sweeps_them(tmp_path):
+    (tmp_path / "tmp" / "thesis").mkdir(parents=True)
+    with pytest.raises(InputError, match="new or empty"):
+        Site(tmp_path, "studies")
+    assert [path.name for path in tmp_path.iterdir()] == ["tmp"]
+
+
+def test_an_empty_folder_is_closed_to_others_as_it_becomes_a_site(tmp_path):
+    (tmp_path / "lost+found").mkdir()
+    tmp_path.chmod(0o755)
+    assert Site(tmp_path, "studies").root.stat().st_mode & 0o077 == 0

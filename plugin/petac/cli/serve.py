@@ -81,11 +81,13 @@ def user(
     """Add a user of the server, or set their password and role. Once there is a user, everyone has to log in."""
     from petac.server.accounts import Accounts, Role
 
-    accounts = Accounts(open_studies(studies, site))
+    opened = open_studies(studies, site)
+    accounts = Accounts(opened)
     if remove:
         accounts.remove(name)
     else:
         accounts.add(name, _ask_password(name), Role(role))
+    typer.echo(f"Done. It holds for the server whose site folder is {opened.root}")
 
 
 def open_studies(studies: str, site: Path | None) -> "Site":

@@ -8,12 +8,15 @@ from fastapi import Depends, HTTPException, Request
 from petac.server.accounts import Role, User
 
 
+def require(user: User, role: Role) -> User:
+    if role not in user.roles:
+        raise HTTPException(403, f"this needs the {role} role")
+    return user
+
+
 def _holding(role: Role) -> Callable[[Request], Awaitable[User]]:
     async def check(request: Request) -> User:
-        user: User = request.state.user
-        if role not in user.roles:
-            raise HTTPException(403, f"this needs the {role} role")
-        return user
+        return require(request.state.user, role)
 
     return check
 

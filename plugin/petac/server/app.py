@@ -2,9 +2,11 @@
 
 import gc
 import logging
+import shutil
 import sys
 from importlib import import_module
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from threading import Thread
 from typing import Any
 
@@ -14,6 +16,10 @@ from monailabel.interfaces.app import MONAILabelApp
 from petac.server.api import create_api
 from petac.server.datastore import Datastore
 from petac.server.failures import explain, keep_patients_out_of_logs
+from petac.server.job import infer_all, score
+from petac.server.labels import ORIGINAL
+from petac.server.models import find_model
+from petac.server.options import BatchOptions
 from petac.server.service import Service, Settings
 
 logger = logging.getLogger(__name__)
@@ -45,9 +51,19 @@ class PetacApp(MONAILabelApp):
         return self.service.info()
 
     def infer(self, request: dict[str, Any], datastore: None = None) -> dict[str, Any]:
-        """The stock method would take `image` for a path on the server."""
-        file, params = self.service.infers[request["model"]](request)
-        return {"label": file, "tag": "original", "file": file, "params": params}
+        """The stock method would take `image` for a path on the server. The file is the caller's to move or delete."""
+        find_model(request["model"])
+        kept, params = self.service.infers[request["model"]](request)
+        with NamedTemporaryFile(suffix="".join(Path(kept).suffixes), delete=False) as file:
+            shutil.copyfile(kept, file.name)
+        return {"label": file.name, "tag": ORIGINAL, "file": file.name, "params": params}
+
+    def batch_infer(self, request: dict[str, Any], datastore: None = None) -> dict[str, Any]:
+        options = BatchOptions.model_validate({"images": "all", **request}).model_dump(exclude={"client_id"})
+        return infer_all(self.service.datastore, request["model"], **options)
+
+    def scoring(self, request: dict[str, Any], datastore: None = None) -> dict[str, Any]:
+        return score(self.service.datastore, None)
 
     def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
         return self.service.strategies[request.get("strategy") or "random"](request, self.service.datastore)

@@ -2,8 +2,8 @@
 
 import secrets
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,7 +53,7 @@ class Datastore:
         check_id(name)
         if case := self._uploads.find(name) or self.session(name):
             return case
-        case = _pick(name, self._listing.get(patience_s=1.0))
+        case = _pick(name, self._with_uploads(self._listing.get(patience_s=1.0)))
         if case is None or (isinstance(self.source, FolderSource) and self.source.has_changed(case)):
             case = _pick(name, self._with_uploads(self._listing.get(force=True)))
         if case is None and name.endswith(CORRECTED):
@@ -79,6 +79,12 @@ class Datastore:
             return self._sessions.fetch(case)
         return (self._uploads if self.is_upload(case) else self.source).fetch(case)
 
+    @contextmanager
+    def reading(self, case: Case) -> Iterator[Path]:
+        """As `fetch`. It fails if the files are replaced meanwhile, so that nothing is filed under the wrong image."""
+        yield self.fetch(case)
+        self.fetch(case)
+
     def scan(self, case: Case) -> CtScan:
         return read_ct(self.fetch(case))
 
@@ -87,7 +93,7 @@ class Datastore:
         return read_volume(self.image_path(case))
 
     def image_path(self, case: Case) -> Path:
-        return self._cached_image(case, lambda: self.fetch(case))
+        return self._cached_image(case, self.reading(case))
 
     def add(self, case_id: str, source: Path, series: str | None = None) -> Case:
         """Copy a case in, once it has been read without fault. Adding the same one again changes nothing."""
@@ -127,9 +133,11 @@ class Datastore:
         """What people have said of the case: its `patient`, and the key of its `paired_ct`."""
         return read_json(self.site.record(case) / "details.json")
 
+    def patient(self, case: Case) -> str:
+        return self.details(case).get("patient", case.patient)
+
     def set_details(self, case: Case, patient: str | None = None, paired_ct: Case | None = None) -> None:
-        if paired_ct and (case.kind, paired_ct.kind) != ("sinogram", "ct"):
-            raise InputError("only a sinogram can be paired, and only with a CT")
+        check_pair(case.kind, paired_ct)
         given = {"patient": patient, "paired_ct": paired_ct and paired_ct.key}
         if changes := {name: value for name, value in given.items() if value}:
             with FileLock(self.site.root / "details.lock"):
@@ -144,11 +152,13 @@ class Datastore:
         for case in (case for case in cases.values() if case.kind == kind):
             label, details = self.labels.latest(case), self.details(case)
             paired = cases.get(details.get("paired_ct", ""))
-            most_unlabelled -= not (label or paired)
-            if label or paired or most_unlabelled >= 0:
-                patient = details.get("patient") or (paired or case).patient
+            patient = details.get("patient") or self.patient(paired or case)
+            if label or paired:
                 paired_path = self.fetch(paired) if paired else None
                 found.append(SiteCase(patient, self.fetch(case), label.read() if label else None, paired_path))
+            elif (most_unlabelled := most_unlabelled - 1) >= 0:
+                with suppress(InputError, SourceError):  # one bad series in an archive must not stop every training
+                    found.append(SiteCase(patient, self.fetch(case)))
         return found
 
     def _with_uploads(self, listed: list[Case]) -> list[Case]:
@@ -164,20 +174,27 @@ class Datastore:
 
     def _admit(self, case: Case, staged: Path, uploads: Uploads) -> Case:
         try:
-            self._cached_image(case, lambda: entry_of(staged))
+            self._cached_image(case, nullcontext(entry_of(staged)))
             publish(staged, uploads.folder(case.id))
         except BaseException:
             shutil.rmtree(self.site.cache(case), ignore_errors=True)
             raise
         return case
 
-    def _cached_image(self, case: Case, source: Callable[[], Path]) -> Path:
+    def _cached_image(self, case: Case, source: AbstractContextManager[Path]) -> Path:
         path = self.site.cache(case) / "image.nrrd"
         if not path.exists():
+            with source as files:
+                image = _read_image(case.kind, files)
             with self.site.staging() as staged:
-                write_volume(_read_image(case.kind, source()), staged / path.name)
+                write_volume(image, staged / path.name)
                 publish(staged / path.name, path)
         return path
+
+
+def check_pair(kind: Kind | None, paired_ct: Case | None) -> None:
+    if paired_ct and (kind, paired_ct.kind) != ("sinogram", "ct"):
+        raise InputError("only a sinogram can be paired, and only with a CT")
 
 
 def _read_image(kind: Kind, source: Path) -> Volume:

@@ -2,6 +2,7 @@
 
 import hashlib
 import zipfile
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +17,13 @@ from petac.pet.read import HEADER_SUFFIXES
 from petac.pet.stored import frame_headers
 from petac.server.case import Case, Kind, make_key
 
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
+
 
 def kind_of(file: Path) -> Kind | None:
     """None for a DICOM file, a data file, and all else that is not a case by itself."""
     if file.suffix.lower() == ".zip":
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        with suppress(*ZIP_FAULTS), zipfile.ZipFile(file) as archive:
             return "sinogram" if any(name.lower().endswith(HEADER_SUFFIXES) for name in archive.namelist()) else None
         return None
     if file.suffix.lower() in HEADER_SUFFIXES:

@@ -17,7 +17,7 @@ from petac.server.logins import COOKIE, Logins
 
 LOCAL_USER = User("local", frozenset(Role))
 PUBLIC_PATHS = {"/auth/", "/auth/token", "/login"}
-UPLOAD_PATHS = ("/datastore/", "/session/", "/infer/", "/viewer/")
+UPLOAD_PATHS = ("/datastore/", "/session/", "/infer/", "/viewer/", "/model/")
 UPLOAD_TYPES = ("multipart/form-data", "application/octet-stream")
 MAX_PLAIN_BYTES = 2**20
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
@@ -121,7 +121,8 @@ class Guard:
         is_upload &= request.headers.get("content-type", "").startswith(UPLOAD_TYPES)
         limit = self._max_upload_bytes if is_upload else MAX_PLAIN_BYTES
         too_large = HTTPException(413, f"the request is over the limit of {limit // 2**20} MB")
-        if int(request.headers.get("content-length", 0)) > limit:
+        # Once logged in, MONAI Label's client repeats its last upload's length in requests that have no body.
+        if request.method in ("POST", "PUT") and int(request.headers.get("content-length", 0)) > limit:
             raise too_large
         received = 0
 

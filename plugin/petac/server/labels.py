@@ -15,6 +15,8 @@ from petac.server.site import Site, publish
 
 FINAL = "final"
 """The tag whose latest label is the case's truth."""
+ORIGINAL = "original"
+"""Where MONAI Label's clients look for a model's label."""
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,13 @@ class Labels:
         return sorted(path.name for path in (self._site.record(case) / "labels").glob("[a-z0-9]*"))
 
     def _folder(self, case: Case, tag: str) -> Path:
-        if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,63}", tag):
-            raise InputError("a label's tag must be 1 to 64 lower-case letters, digits, '-' or '_'")
-        return self._site.record(case) / "labels" / tag
+        return self._site.record(case) / "labels" / check_tag(tag)
+
+
+def check_tag(tag: str) -> str:
+    if not re.fullmatch("[a-z0-9][a-z0-9_-]{0,63}", tag):
+        raise InputError("a label's tag must be 1 to 64 lower-case letters, digits, '-' or '_'")
+    return tag
 
 
 def _entries(folder: Path) -> list[Path]:

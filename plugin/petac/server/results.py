@@ -85,16 +85,24 @@ class Results:
         marked = mask and hashlib.sha256(np.asfortranarray(mask.values, np.uint8).T.data).hexdigest()
         target = self._folder(case) / make_key(case.key, model, versions, marked, material, self._code_version)
         if not target.exists():
-            source = self._datastore.fetch(case)
+            self._datastore.fetch(case)  # a download must not hold up the runs that wait
             with self._turn, self._site.staging() as staged, suppress(FileExistsError):
                 if not target.exists():  # it may have been made while this request waited
-                    volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
+                    with self._datastore.reading(case) as source:
+                        volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
                     summary |= {"model": model, "result_id": target.name, "label_given": mask is not None}
                     _write(staged, volumes, summary)
                     publish(staged, target)
         os.utime(target)
         self._prune(case)
         return self.find(case, target.name)
+
+    def save_label(self, case: Case, model: str, tag: str) -> None:
+        """Add the model's own label to the case's history under that tag, unless it is the latest there already."""
+        result, labels = self.run(case, model, use_submitted=False), self._datastore.labels
+        label, author, latest = result.volume("label"), result.summary["model_version"], labels.latest(case, tag)
+        if not (latest and latest.author == author and np.array_equal(latest.read().values, label.values)):
+            labels.save(case, label, author, tag)
 
     def find(self, case: Case, result_id: str) -> Result:
         folder = self._folder(case) / result_id

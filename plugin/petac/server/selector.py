@@ -12,6 +12,7 @@ from petac.learning.selection import Score, rank, read_score
 from petac.learning.store import ModelStore
 from petac.server.case import Case
 from petac.server.datastore import Datastore
+from petac.server.errors import ConflictError
 from petac.server.models import DEFAULT_MODELS
 
 LEASE_S = 30 * 60
@@ -37,10 +38,13 @@ class Selector:
         cases = [case for case in self._datastore.cases() if kind in ("any", case.kind)]
         ordered = self._for_review(cases) if strategy == "review" else self._unlabelled(cases, strategy)
         while case := self._take(ordered, client):
-            with suppress(InputError):
+            try:
                 self._datastore.image_path(case)
                 return case
-            self._unreadable.add(case.key)
+            except ConflictError:  # its files are being written
+                ordered.remove(case)
+            except InputError:
+                self._unreadable.add(case.key)
         return None
 
     def _take(self, ordered: list[Case], client: str) -> Case | None:

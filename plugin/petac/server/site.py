@@ -30,9 +30,19 @@ class Site:
         if studies is None and recorded is None:
             raise InputError(f"{root} is not a site folder: it has no {MARKER}")
         self.studies = studies or str(recorded)
+        if recorded is None:
+            self._claim()
         if self.studies != recorded:
-            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_json(self.root / MARKER, {"format": FORMAT, "studies": self.studies})
+
+    def _claim(self) -> None:
+        """petac deletes old files in the site's `tmp` and `cache`, so they must not be somebody else's."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        names = {path.name for path in self.root.glob("[!.]*")} - {"lost+found"}
+        if names and MARKER not in names:
+            raise InputError(f"{self.root} holds files, but no {MARKER}: name a new or empty folder as the site")
+        with suppress(PermissionError):  # a mounted volume that is another user's
+            self.root.chmod(0o700)
 
     def _read_marker(self) -> str | None:
         try:
@@ -103,6 +113,8 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
+    except ValueError:
+        raise InputError(f"the site's {path.name} is damaged: restore it from a backup") from None
 
 
 def older_than(age_s: float, folder: Path) -> list[Path]:

@@ -4,7 +4,6 @@ import json
 import secrets
 import shutil
 import zipfile
-import zlib
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from petac.errors import InputError
 from petac.imaging.dicom.ct_header import objection
 from petac.imaging.dicom.series import find_series, pick_series
 from petac.server.case import Case, make_key
-from petac.server.formats import dicom_case, digest, kind_of, parts_of
+from petac.server.formats import ZIP_FAULTS, dicom_case, digest, kind_of, parts_of
 from petac.server.site import read_json
 
 MAX_UNZIPPED_BYTES = 8 * 2**30
@@ -83,6 +82,6 @@ def _unzip(source: Path, folder: Path) -> Path:
                     f"{source.name} unpacks to more than {MAX_UNZIPPED_BYTES // 2**30} GB or {MAX_ZIPPED_FILES:,} files"
                 )
             archive.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise InputError(f"{source.name} is truncated, encrypted or not a zip") from None
+    except (*ZIP_FAULTS, NotADirectoryError, IsADirectoryError, FileExistsError):
+        raise InputError(f"{source.name} is damaged, encrypted or not a zip") from None
     return folder

@@ -10,11 +10,13 @@ from petac.errors import InputError
 from petac.imaging.files import name_of
 from petac.server.access import Admin, Annotator, Viewer
 from petac.server.case import Case
-from petac.server.datastore import CORRECTED
+from petac.server.datastore import CORRECTED, check_pair
+from petac.server.errors import NotFoundError
+from petac.server.formats import kind_of
 from petac.server.guard import address_of
 from petac.server.models import DEFAULT_MODELS
-from petac.server.options import CaseOptions
-from petac.server.routes.common import Params, Served, describe, receive
+from petac.server.options import CaseInfo, UploadOptions
+from petac.server.routes.common import Params, Served, checksum_of, describe, file_answer, receive
 from petac.server.routes.labels import describe_label
 from petac.server.service import Service
 
@@ -52,12 +54,13 @@ def upload(
     params: Params = "{}",
 ) -> dict[str, Any]:
     """A CT as NIfTI, NRRD or a zip of DICOM files, or a sinogram as a zip of Interfile."""
-    options = CaseOptions.model_validate_json(params)
+    options = UploadOptions.model_validate_json(params)
     paired_ct = service.datastore.case(options.paired_ct) if options.paired_ct else None
     with service.site.staging() as staged:
         path = receive(file, staged)
         if path.suffix.lower() in (".hs", ".hdr", ".s", ".nhdr"):
             raise InputError(f"{path.name} is only half of an image: upload a sinogram as a zip, and a CT as one file")
+        check_pair(kind_of(path), paired_ct)
         case = service.datastore.add(image or name_of(path), path, options.series)
     service.datastore.set_details(case, options.patient, paired_ct)
     service.datastore.status(fresh=True)
@@ -74,13 +77,22 @@ def remove(service: Served, _: Admin, id: str) -> dict[str, Any]:
 
 
 @router.get("/datastore/image")
-@router.head("/datastore/image", include_in_schema=False)
 def download(service: Served, _: Viewer, request: Request, image: str) -> FileResponse:
     """The CT or the uncorrected PET as NRRD. With `@corrected` after the id, the corrected CT or the mu-map."""
     case = service.datastore.case(image)
     path = shown_volume(service, case, image.endswith(CORRECTED))
     service.shown.put((address_of(request), case.id), case.key)
-    return FileResponse(path, media_type="application/octet-stream", filename=path.name)
+    return file_answer(path)
+
+
+@router.head("/datastore/image", include_in_schema=False)
+def check(service: Served, _: Viewer, image: str, check_sum: str = "") -> None:
+    """Whether there is such a case, and whether its download has that `[ALGORITHM:]DIGEST`."""
+    case, (algorithm, _colon, digest) = service.datastore.case(image), check_sum.lower().rpartition(":")
+    if algorithm not in ("", "sha256", "sha512", "md5"):
+        raise InputError("a checksum is SHA256, SHA512 or MD5")
+    if digest and digest != checksum_of(shown_volume(service, case, image.endswith(CORRECTED)), algorithm or "sha256"):
+        raise NotFoundError("the image has another checksum")
 
 
 @router.get("/datastore/image/info")
@@ -91,7 +103,7 @@ def case_info(service: Served, _: Viewer, image: str) -> dict[str, Any]:
 @router.put("/datastore/image/info")
 def set_case_info(service: Served, _: Annotator, image: str, info: Params = "{}") -> dict[str, Any]:
     """Say whose case it is (`patient`), or which CT a sinogram was scanned with (`paired_ct`)."""
-    case, options = service.datastore.case(image), CaseOptions.model_validate_json(info)
+    case, options = service.datastore.case(image), CaseInfo.model_validate_json(info)
     paired_ct = service.datastore.case(options.paired_ct) if options.paired_ct else None
     service.datastore.set_details(case, options.patient, paired_ct)
     return describe(service, case)

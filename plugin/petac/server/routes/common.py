@@ -1,15 +1,20 @@
 """What several routes need."""
 
+import hashlib
 import shutil
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
 
 from fastapi import Depends, Form, Request, UploadFile
+from fastapi.responses import FileResponse
 
 from petac.errors import InputError
 from petac.server.case import Case
+from petac.server.errors import ConflictError
+from petac.server.guard import address_of
 from petac.server.service import Service
 
+BINARY = "application/octet-stream"
 MAX_NAME_BYTES = 255
 
 
@@ -33,13 +38,30 @@ def receive(upload: UploadFile, folder: Path) -> Path:
     return folder / name
 
 
+def opened_case(service: Service, request: Request, name: str) -> Case:
+    """The case, unless the client was given another image under its id, and so may still be showing that one."""
+    case = service.datastore.case(name)
+    if service.shown.get((address_of(request), case.id)) not in (None, case.key):
+        raise ConflictError("the image was replaced after you opened it: open or download it again")
+    return case
+
+
+def checksum_of(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def file_answer(path: Path) -> FileResponse:
+    return FileResponse(path, media_type=BINARY, filename=path.name)
+
+
 def describe(service: Service, case: Case) -> dict[str, Any]:
     """Slicer names the volume after PatientID, and OHIF opens the study."""
     return {
         "id": case.id,
         "kind": case.kind,
         "labelled": service.datastore.labels.latest(case) is not None,
-        "PatientID": service.datastore.details(case).get("patient", case.patient),
+        "PatientID": service.datastore.patient(case),
         "StudyInstanceUID": case.study_uid,
         "SeriesInstanceUID": case.series_uid,
     }

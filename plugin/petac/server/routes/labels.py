@@ -9,12 +9,12 @@ from fastapi.responses import FileResponse
 from petac.errors import InputError
 from petac.server.access import Admin, Annotator, Viewer
 from petac.server.case import Case
-from petac.server.errors import ConflictError, NotFoundError
-from petac.server.guard import LOCAL_USER, address_of
+from petac.server.errors import NotFoundError
+from petac.server.guard import LOCAL_USER
 from petac.server.label_file import read_label
 from petac.server.labels import FINAL, Label
 from petac.server.options import LabelOptions
-from petac.server.routes.common import Params, Served, receive
+from petac.server.routes.common import Params, Served, file_answer, opened_case, receive
 from petac.server.service import Service
 from petac.server.tasks import label_names
 
@@ -33,11 +33,9 @@ def submit(
     params: Params = "{}",
 ) -> dict[str, Any]:
     """The answer comes only once the label is safely on disk."""
-    case, options = service.datastore.case(image), LabelOptions.model_validate_json(params)
+    case, options = opened_case(service, request, image), LabelOptions.model_validate_json(params)
     if service.datastore.session(case.id):
         raise InputError("a session is deleted after a day: upload the image, and submit the label to that case")
-    if service.shown.get((address_of(request), case.id)) not in (None, case.key):
-        raise ConflictError("the image was replaced after you opened it, so this label is not for it: open it again")
     with service.site.staging() as staged:
         checked = read_label(receive(label, staged), service.datastore.image(case), case.kind, options.names)
     # With no login, the name set in the viewer is all there is to go by.
@@ -51,8 +49,7 @@ def submit(
 @router.get("/datastore/label")
 def download(service: Served, _: Viewer, label: str, tag: str = FINAL, number: int | None = None) -> FileResponse:
     """The current label, or an earlier one by its number in the history."""
-    found = _find(service, service.datastore.case(label), tag, number)
-    return FileResponse(found.path, media_type="application/octet-stream", filename=found.path.name)
+    return file_answer(_find(service, service.datastore.case(label), tag, number).path)
 
 
 @router.head("/datastore/label", include_in_schema=False)

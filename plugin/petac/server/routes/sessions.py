@@ -3,11 +3,12 @@
 from typing import Any
 
 from fastapi import APIRouter, UploadFile
+from fastapi.responses import FileResponse
 
 from petac.server.access import Viewer
 from petac.server.case import Case
 from petac.server.errors import NotFoundError
-from petac.server.routes.common import Served, receive
+from petac.server.routes.common import Served, file_answer, receive
 from petac.server.service import Service
 
 router = APIRouter(tags=["Sessions"])
@@ -21,9 +22,10 @@ def begin(service: Served, _: Viewer, files: list[UploadFile]) -> dict[str, Any]
         return _describe(service.datastore.lend(paths[0] if len(paths) == 1 else staged))
 
 
-@router.get("/session/{session_id}")
-def look_up(service: Served, _: Viewer, session_id: str) -> dict[str, Any]:
-    return _describe(find_session(service, session_id))
+@router.get("/session/{session_id}", response_model=None)
+def look_up(service: Served, _: Viewer, session_id: str, image: bool = False) -> dict[str, Any] | FileResponse:
+    case = find_session(service, session_id)
+    return file_answer(service.datastore.image_path(case)) if image else _describe(case)
 
 
 @router.delete("/session/{session_id}")
