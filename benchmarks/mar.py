@@ -1,6 +1,5 @@
-"""The time and memory of metal artefact reduction: one slice in a warm process, then whole commands from cold."""
+"""The time of metal artefact reduction: one slice in a warm process, then whole commands from cold."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,17 +12,13 @@ import torch
 
 from petac.ct.mar import correct_ct
 from petac.ct.simulate import simulate_phantom
-from petac.imaging.files import write_volume
 from petac.resources import resource
 
 
 def command(*arguments: object) -> str:
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "petac", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"petac {arguments[0]} failed")
-    return f"{time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1e6:.2f} GB"
+    subprocess.run([sys.executable, "-m", "petac", *map(str, arguments)], capture_output=True, check=True)
+    return f"{time.perf_counter() - start:.2f} s"
 
 
 def main() -> None:
@@ -43,11 +38,6 @@ def main() -> None:
         print("petac --help:", command("--help"))
         print("petac mar, the hip sample:", command("mar", samples / "hip.nii.gz", "--out", folder / "out"))
         print("petac mumap, the head sample:", command("mumap", samples / "head.zip", "--out", folder / "out"))
-        for count in (60, 600):
-            layers = np.zeros(count, int)
-            layers[count // 2 :][: count // 10] = 1
-            write_volume(scans[0].with_values(scans[0].values.T[layers].T), path := folder / f"{count}.nii.gz")
-            print(f"petac mar, {count} slices, a tenth with metal:", command("mar", path, "--out", folder / "out"))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from petac.ct.planes import grown, pieces, pieces_touching
 
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
 _LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
-_SURE = 0.9
+_LIKELY, _SURE = 0.7, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,7 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     vein = is_vein[labels]
     metal = np.where(vein, 0, np.minimum(metal + contrast * bright, 1))
     metal[(original >= _ONLY_METAL_HU) & ~pieces_touching(bright, metal > 0.5)] = 1
-    recognised = pieces_touching(metal > 0.5, bright)
+    recognised = pieces_touching(metal > 0.5, bright & (metal > _LIKELY))
     if user_mask is not None:
         # The user overrules the network, wherever the scan is bright enough to allow it.
         recognised |= user_mask & ~pieces_touching(user_mask, recognised) & (original >= _LEAST_METAL_HU)
