@@ -95,3 +95,15 @@ def test_an_unknown_name_or_device_lists_the_choices(site, monkeypatch):
     monkeypatch.setenv("PETAC_DEVICE", "cuda:99")
     with pytest.raises(InputError, match="choose from cpu"):
         default_device()
+
+
+@pytest.mark.parametrize(("damaged", "serves"), [([2], 1), ([1, 2], 0)])
+def test_a_roll_back_passes_over_damaged_versions(site, toy_task, tmp_path, damaged, serves):
+    store = ModelStore(site)
+    history = [store.card("toy").version]
+    for _ in range(3):
+        history.append(kept(store, toy_task, tmp_path))
+        store.promote("toy", history[-1], over=history[-2])
+    for number in damaged:
+        store.path("toy", history[number]).write_bytes(b"junk")
+    assert store.roll_back("toy").version == store.load(toy_task).version == history[serves]

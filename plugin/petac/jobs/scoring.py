@@ -7,6 +7,7 @@ import numpy as np
 
 from petac.ct.mar import MarResult, correct_ct
 from petac.imaging.ct import read_ct
+from petac.jobs.mar import USUAL_KVP
 from petac.learning.selection import Score, features_of
 from petac.learning.store import ModelStore
 from petac.mumap.predict import predict_mumap
@@ -20,7 +21,7 @@ def score_case(kind: Literal["ct", "sinogram"], source: Path, store: ModelStore)
         mumap = predict_mumap(read_sinogram(source, rebinned=True), store=store)
         return Score("sino2mumap", mumap.model, mumap.score, features_of(mumap.mu))
     scan, version = read_ct(source), store.card("dli_mar").version
-    result = correct_ct(scan.hu, "dli", kvp=scan.kvp or 120.0, store=store)
+    result = correct_ct(scan.hu, "dli", kvp=scan.kvp or USUAL_KVP, store=store)
     return Score("dli_mar", version, ct_uncertainty(result), features_of(result.ct))
 
 

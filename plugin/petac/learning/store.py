@@ -90,11 +90,14 @@ class ModelStore:
             self._serve(task_name, [*self._promoted(task_name), version])
 
     def roll_back(self, task_name: str) -> Card:
-        """Undo the latest promotion, and return the card of the model that serves again."""
+        """Undo the latest promotion, and any of damaged versions before it. Returns the card of what serves again."""
         with FileLock(self.folder(task_name) / "lock"):
             if not (promoted := self._promoted(task_name)):
                 raise InputError(f"{task_name} has its packaged weights: there is nothing to roll back.")
-            return self._serve(task_name, promoted[:-1])
+            for count in range(len(promoted) - 1, 0, -1):
+                with suppress(ModelError):
+                    return self._serve(task_name, promoted[:count])
+            return self._serve(task_name, [])
 
     def _serve(self, task_name: str, promoted: list[str]) -> Card:
         _, card = read_checked(self._latest(task_name, promoted))

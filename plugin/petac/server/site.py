@@ -14,7 +14,7 @@ from typing import Any
 from platformdirs import user_data_path
 
 from petac.errors import InputError
-from petac.learning.atomic import write_json
+from petac.learning.atomic import flush, make_parents, write_json
 from petac.server.case import Case, make_key
 
 FORMAT = 1
@@ -85,26 +85,15 @@ def publish(staged: Path, target: Path) -> None:
 
     A file replaces the target. A folder never does: it raises FileExistsError, so of two writers exactly one wins.
     """
-    for path in [*staged.rglob("*"), staged]:
-        _flush(path)
-    made = [parent for parent in target.parents if not parent.exists()]
-    target.parent.mkdir(parents=True, exist_ok=True)
+    flush([*staged.rglob("*"), staged])
+    changed = make_parents(target)
     try:
         staged.replace(target)
     except OSError as error:
         if error.errno == errno.ENOTEMPTY:
             raise FileExistsError(errno.EEXIST, "already published") from error
         raise
-    for path in [target, *made]:
-        _flush(path.parent)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    flush(changed)
 
 
 def read_json(path: Path) -> dict[str, Any]:
