@@ -4,6 +4,7 @@ import numpy as np
 from typer.testing import CliRunner
 
 from petac.cli.main import app
+from petac.imaging.files import read_volume
 from petac.pet.read import read_sinogram
 from petac.pet.write import write_sinogram
 from petac.resources import resource
@@ -41,4 +42,4 @@ def test_a_series_is_picked_and_brings_its_label(tmp_path):
 
     [case] = open_datastore(tmp_path / "studies" / "petac-site").site_cases("ct")
     assert case.patient == "p1"
-    assert np.array_equal(case.label.values, metal_mask(2).values)
+    assert np.array_equal(read_volume(case.label_file).values, metal_mask(2).values)

@@ -29,14 +29,23 @@ def test_the_verdict_and_its_reason(after, simulated, passed, reason):
 def test_no_patient_ever_changes_side(tmp_path_factory, rounds):
     record, seen = tmp_path_factory.mktemp("split") / "split.json", {}
     for patients in rounds:
-        for patient, side in split_patients(record, patients).items():
+        for patient, side in split_patients(record, patients, {}).items():
             assert seen.setdefault(patient, side) == side
 
 
 @pytest.mark.parametrize(("patients", "held_out"), [(1, 0), (2, 1), (5, 1), (6, 2), (10, 3), (100, 25)])
 def test_a_quarter_is_held_out_whatever_the_order(tmp_path, patients, held_out):
     names = [f"Doe^{number}" for number in range(patients)]
-    sides = split_patients(tmp_path / "a.json", names)
+    sides = split_patients(tmp_path / "a.json", names, {})
     assert list(sides.values()).count("test") == held_out
-    assert sides == split_patients(tmp_path / "b.json", names[::-1])
+    assert sides == split_patients(tmp_path / "b.json", names[::-1], {})
     assert "Doe" not in (tmp_path / "a.json").read_text()
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("123456"), st.sampled_from("abcde")), max_size=6))
+def test_a_case_that_was_trained_on_is_never_held_out_whoever_its_patient_becomes(tmp_path_factory, rounds):
+    record, trained = tmp_path_factory.mktemp("split") / "split.json", set()
+    for cases in rounds:
+        sides = split_patients(record, cases.values(), cases)
+        assert not any(sides[cases[case]] == "test" for case in trained & cases.keys())
+        trained |= {case for case, patient in cases.items() if sides[patient] == "train"}

@@ -1,3 +1,4 @@
+import errno
 import math
 import multiprocessing
 import shutil
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 from petac.cli.main import app
 from petac.errors import InputError
+from petac.imaging.files import write_volume
 from petac.jobs.site_training import train_at_site
 from petac.learning.learner import Learner
 from petac.learning.progress import read_progress
@@ -151,3 +153,41 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_whole_new_one(site, toy_
         assert served(site) == served(tmp_path / "whole")
     assert len(promoted_when_killed) > 80 // stride
     assert not any(promoted_when_killed[:-1])
+
+
+def test_a_renamed_patient_that_was_trained_on_is_not_judged_on(site):
+    cases = [replace(case, key=case.patient) for case in site_cases(2)]
+    assert train_at_site("toy", site, cases, steps=8).figures["held_out_patients"] == 1
+    swapped = [replace(case, patient=other.patient) for case, other in zip(cases, cases[::-1], strict=True)]
+    assert "No patient is held out" in train_at_site("toy", site, swapped, steps=8).reason
+
+
+def test_labels_that_all_fall_on_the_training_side_promote_nothing(site, monkeypatch):
+    learn, cases = ToyTask.learn_from, site_cases(2)
+    monkeypatch.setattr(ToyTask, "learn_from", lambda task, case, rng: learn(task, cases[0], rng))  # as from a CT
+    unlabelled = [replace(case, label=None) for case in cases]
+    train_at_site("toy", site, unlabelled, steps=8)
+    halves = [cases[0], unlabelled[1]], [unlabelled[0], cases[1]]
+    outcomes = [train_at_site("toy", site, half, steps=8) for half in halves]
+    refused = [outcome.promoted for outcome in outcomes if "No held-out patient has a label" in outcome.reason]
+    assert refused == [False]
+
+
+def test_labels_are_read_from_their_files_and_a_case_that_fails_is_left_out(site, tmp_path, caplog):
+    [case] = site_cases(1)
+    write_volume(case.label, tmp_path / "label.nrrd")
+    cases = [replace(case, patient=name, label=None, label_file=tmp_path / "label.nrrd") for name in "abcdef"]
+    too_short = replace(case, label=case.label.with_values(case.label.values[..., :1]))
+    outcome = train_at_site("toy", site, [too_short, *cases], steps=120)
+    assert served(site) == (outcome.version, pytest.approx([2, -3], abs=0.05))
+    assert "Cases left out: 1. The first: it failed with ValueError" in outcome.reason
+    assert ("in learn_from" in caplog.text, "not enough values" in caplog.text) == (True, False)
+
+
+def test_a_full_disk_is_not_taken_for_a_bad_case(site, monkeypatch):
+    def write(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr("petac.learning.site_examples.write_example", write)
+    with pytest.raises(OSError, match="full"):
+        train_at_site("toy", site, site_cases(2), steps=8)

@@ -7,6 +7,7 @@ import pytest
 
 from petac.errors import InputError
 from petac.imaging.ct import read_ct
+from petac.imaging.files import read_volume
 from petac.pet.layout import Layout
 from petac.pet.scanner import find_scanner
 from petac.pet.sinogram import Sinogram
@@ -196,8 +197,9 @@ def test_training_gets_labels_patients_and_pairs(api, service, studies):
 
     datastore = open_datastore(service.site.root)
     one, two = sorted(datastore.site_cases("ct"), key=lambda case: case.source)
-    assert (one.patient, two.patient, two.label) == ("one", "one", None)
-    assert np.array_equal(one.label.values, metal_mask(4).values)
+    assert (one.patient, two.patient, two.label_file) == ("one", "one", None)
+    assert (one.label, one.key) == (None, datastore.case("one").key)
+    assert np.array_equal(read_volume(one.label_file).values, metal_mask(4).values)
     assert [case.source.name for case in datastore.site_cases("ct", most_unlabelled=0)] == ["one.nii.gz"]
     [head] = datastore.site_cases("sinogram")
     assert (head.patient, head.paired_ct) == ("one", studies / "one.nii.gz")

@@ -15,7 +15,7 @@ from petac.errors import InputError, ModelError
 from petac.jobs.tasks import load_task
 from petac.learning.cache import Cache, Examples
 from petac.learning.card import Card, write_card
-from petac.learning.gate import judge
+from petac.learning.gate import Verdict, judge
 from petac.learning.learner import Draw
 from petac.learning.loop import Run
 from petac.learning.processes import Processes, run_in_processes
@@ -105,7 +105,10 @@ def _train(task: Task, recipe: Recipe, site: Path, cases: Sequence[SiteCase], pr
     new = store.load(task, store.keep(run.weights).version)
     current, packaged = store.load(task, served.version), store.load(task, task.name)
     fixed = _simulated(task, folder, "test", _FIXED_SCANS if own.held_out else 0)
-    verdict = judge(task, new.network, current.network, packaged.network, own.held_out, fixed)
+    if own.held_out and own.labels_unjudged:
+        verdict = Verdict(False, "No held-out patient has a label to judge it on: label more patients' cases.")
+    else:
+        verdict = judge(task, new.network, current.network, packaged.network, own.held_out, fixed)
     reason = f"{new.version} {'now serves' if verdict.passed else 'does not serve'}. {verdict.reason}"
     if new.version != served.version:
         write_card(
@@ -145,7 +148,7 @@ def _fingerprint(parent: str, recipe: Recipe, cases: Sequence[SiteCase]) -> str:
     """A killed run goes on only if it would be the same run."""
     digest = hashlib.sha256(repr((parent, recipe)).encode())
     for case in cases:
-        digest.update(ascii((case.patient, case.source, case.paired_ct)).encode())
+        digest.update(ascii((case.patient, case.source, case.paired_ct, case.label_file)).encode())
         if case.label is not None:
             digest.update(np.ascontiguousarray(case.label.values).data)
     return digest.hexdigest()[:12]

@@ -41,6 +41,10 @@ class SiteCase:
     label: Volume | None = None
     """The submitted label: 1 for metal, or 1 for soft tissue and 2 for bone."""
     paired_ct: Path | None = None
+    label_file: Path | None = None
+    """In place of `label`, so that a site's labels are not all in memory. A task gets the case with it read."""
+    key: str | None = None
+    """Tells the image from all others, whatever its patient is called later."""
 
 
 class Task(ABC):

@@ -155,10 +155,11 @@ class Datastore:
             patient = details.get("patient") or self.patient(paired or case)
             if label or paired:
                 paired_path = self.fetch(paired) if paired else None
-                found.append(SiteCase(patient, self.fetch(case), label.read() if label else None, paired_path))
+                label_file = label.path if label else None
+                found.append(SiteCase(patient, self.fetch(case), None, paired_path, label_file, case.key))
             elif (most_unlabelled := most_unlabelled - 1) >= 0:
                 with suppress(InputError, SourceError):  # one bad series in an archive must not stop every training
-                    found.append(SiteCase(patient, self.fetch(case)))
+                    found.append(SiteCase(patient, self.fetch(case), key=case.key))
         return found
 
     def _with_uploads(self, listed: list[Case]) -> list[Case]:
