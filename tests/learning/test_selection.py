@@ -41,3 +41,8 @@ def test_a_score_is_kept_and_a_damaged_one_forgotten(tmp_path):
     assert read_score(tmp_path) == score(2.5)
     (tmp_path / "score.json").write_text("{")
     assert read_score(tmp_path) is None
+
+
+def test_no_version_wins_by_its_scale():
+    earlier = {name: Score("ct", "v0", value, [0.0, 1.0]) for name, value in {"b": 90, "d": 50}.items()}
+    assert rank({**earlier, "a": score(2), "c": score(1)}, []) == ["a", "b", "c", "d"]

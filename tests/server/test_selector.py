@@ -88,3 +88,11 @@ def test_a_case_whose_file_was_being_touched_is_offered_later(api, service, stud
         patched.setattr(service.datastore, "cases", lambda: listed)
         assert [service.selector.next("random", "kim").id for _ in range(2)] == ["two", "two"]
     assert next_id(api) == "one"
+
+
+def test_the_serving_models_scores_come_before_an_earlier_ones(api, service, scored):
+    version = ModelStore(service.site.root).card("dli_mar").version
+    for name, uncertainty in {"three": 0.1, "two": 0.2}.items():
+        score = Score("dli_mar", version, uncertainty, [1.0, 0, 0, 0])
+        write_score(service.site.cache(service.datastore.case(name)), score)
+    assert [next_id(api) for _ in range(5)] == ["two", "three", "one", "new", "clean"]

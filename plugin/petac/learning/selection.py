@@ -20,7 +20,7 @@ class Score:
     task: str
     version: str
     uncertainty: float
-    """On the task's own scale. 0 if the case has nothing to teach."""
+    """On that version's own scale. 0 if the case has nothing to teach."""
     features: list[float]
 
 
@@ -50,9 +50,9 @@ def features_of(image: Volume) -> list[float]:
 def rank(candidates: Mapping[str, Score], taken: Sequence[Score]) -> list[str]:
     """The candidates' keys, best first. `taken` are the cases that are labelled or being labelled."""
     priority: dict[str, float] = {}
-    for task in {score.task for score in candidates.values()}:
-        # Each task has its own scale, so only places within a task are compared.
-        scores = {key: score for key, score in candidates.items() if score.task == task}
+    for task, version in {(score.task, score.version) for score in candidates.values()}:
+        # Each version of each task has its own scale, so only places within it are compared.
+        scores = {key: score for key, score in candidates.items() if (score.task, score.version) == (task, version)}
         uncertainty = np.array([score.uncertainty for score in scores.values()])
         place = np.searchsorted(np.sort(uncertainty), uncertainty, side="right") / len(scores) * (uncertainty > 0)
         novelty = _novelty(list(scores.values()), [score for score in taken if score.task == task])

@@ -1,6 +1,7 @@
 """The models on offer, and the library calls behind them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from petac.errors import ModelError
 from petac.imaging.ct import read_ct
 from petac.imaging.volume import Volume
 from petac.jobs.output import Progress
+from petac.jobs.tasks import TRAINABLE
 from petac.learning.store import ModelStore
 from petac.server.case import Kind
 from petac.server.errors import NotFoundError
+from petac.server.site import Site
 
 
 @dataclass(frozen=True)
@@ -89,3 +93,12 @@ def find_model(name: str) -> Model:
     if name not in MODELS:
         raise NotFoundError(f"there is no model {name!r}: choose from {', '.join(MODELS)}")
     return MODELS[name]
+
+
+def serving_versions(site: Site) -> dict[str, str]:
+    """By network. One whose card is damaged is left out: running it reports that."""
+    store, versions = ModelStore(site.root), {}
+    for name in TRAINABLE:
+        with suppress(ModelError):
+            versions[name] = store.card(name).version
+    return versions

@@ -1,19 +1,17 @@
 """Which case each clinician gets next. No two hold the same one."""
 
 import random
-from contextlib import suppress
 from threading import Lock
 from time import monotonic
 
 from cachetools import TTLCache
 
-from petac.errors import InputError, ModelError
+from petac.errors import InputError
 from petac.learning.selection import Score, rank, read_score
-from petac.learning.store import ModelStore
 from petac.server.case import Case
 from petac.server.datastore import Datastore
 from petac.server.errors import ConflictError
-from petac.server.models import DEFAULT_MODELS
+from petac.server.models import DEFAULT_MODELS, serving_versions
 
 LEASE_S = 30 * 60
 
@@ -73,6 +71,8 @@ class Selector:
             {key: score for key, score in scores.items() if key in waiting},
             [score for key, score in scores.items() if key in taken],
         )
+        serving = serving_versions(self._datastore.site).values()
+        best.sort(key=lambda key: scores[key].version not in serving)
         # A case not yet scored may teach something; one that scored 0 cannot.
         keys = [key for key in best if scores[key].uncertainty > 0] + sorted(waiting.keys() - scores.keys()) + best
         return [waiting[key] for key in dict.fromkeys(keys)]
@@ -80,10 +80,8 @@ class Selector:
 
 def unscored(datastore: Datastore) -> list[Case]:
     """Unlabelled cases that the serving model has not scored. Those that an earlier model doubted come first."""
-    store, versions = ModelStore(datastore.site.root), {}
-    for kind, task in DEFAULT_MODELS.items():
-        with suppress(ModelError):  # running that model reports it
-            versions[kind] = store.card(task).version
+    serving = serving_versions(datastore.site)
+    versions = {kind: serving[task] for kind, task in DEFAULT_MODELS.items() if task in serving}
     cases = [case for case in datastore.cases() if case.kind in versions and not datastore.labels.latest(case)]
     scores = _scores(datastore, cases)
     stale = [case for case in cases if case.key not in scores or scores[case.key].version != versions[case.kind]]
