@@ -18,12 +18,12 @@ def hip():
     return simulate_phantom("hip", np.random.default_rng(0), size=192, slices=2, clear_slices=1)
 
 
-def save_study(folder, ct, anatomy, shift_mm=0, **pet_changes):
+def save_study(folder, ct, anatomy, shift_mm=0, width=72, **pet_changes):
     """The PET shows an SUV of 1 throughout the body."""
-    affine = made.grid_affine((72, 72, 4), (7.0, 7.0, 3.0))
+    affine = made.grid_affine((width, 72, 4), (7.0, 7.0, 3.0))
     affine[2, 3] = 0
     body = ndimage.binary_opening(anatomy.values > -300, np.ones((5, 5, 1)))
-    activity = resample(anatomy.with_values(1000.0 * body), (72, 72, 4), affine).values
+    activity = resample(anatomy.with_values(1000.0 * body), (width, 72, 4), affine).values
     affine[0, 3] += shift_mm
     made.save_series(made.volume_slices(ct.values, ct.affine, KVP=120), folder / "ct")
     attributes = made.pet_attributes(ReconstructionMethod="OSEM 1i12s", **pet_changes)
@@ -47,6 +47,7 @@ def test_a_hip_whose_metal_was_undercorrected_gains_uptake(hip, tmp_path):
     assert row["SUV mean before"] == pytest.approx(1, abs=0.02)
     assert row["Mean change, %"] > 10
     assert "estimate" in report["warnings"][0]
+    assert "outside the PET's field" not in str(report["warnings"])
     peak = np.unravel_index(change.values.argmax(), change.values.shape)
     assert np.linalg.norm(change.position_mm(peak)[:2] - (87, -4)) < 30
     assert change.values[peak] == pytest.approx(100 * (after.values[peak] / before.values[peak] - 1), rel=1e-3)
@@ -89,6 +90,7 @@ def test_the_real_study_without_metal_is_unchanged(shared, tmp_path):
     np.testing.assert_array_equal(read_volume(tmp_path / study.name / "pet.nii.gz").values, read_suv(study).values)
     np.testing.assert_array_equal(read_suv(tmp_path / study.name / "dicom").values, read_suv(study).values)
     assert report["figures"]["CT slices corrected"] == 0
+    assert "outside the PET's field" not in str(report["warnings"])
     assert report["figures"]["PET to CT shift, mm"] <= 7
 
 
@@ -100,3 +102,10 @@ def test_a_change_that_no_region_measures_is_not_reported_as_zero(hip, tmp_path)
     _, report = impact(study, tmp_path / "out", "--method", "li", "--metal-mask", tmp_path / "metal.nii.gz")
     assert (report["figures"]["CT slices corrected"], report["tables"]["Regions"]) == (1, [])
     assert report["figures"]["Largest change of a region's mean, %"] is None
+
+
+def test_a_zoomed_pet_that_cuts_off_the_body_gets_a_warning(hip, tmp_path):
+    _, report = impact(save_study(tmp_path / "study", hip.truth, hip.truth, width=30), tmp_path / "out")
+    [warning] = [warning for warning in report["warnings"] if "outside the PET's field" in warning]
+    x_mm = hip.truth.position_mm(np.argwhere(ndimage.binary_opening(hip.truth.values > -170, np.ones((5, 5, 1)))))[:, 0]
+    assert int(warning.partition("%")[0]) == pytest.approx(100 * np.mean(np.abs(x_mm) > 105), abs=3)

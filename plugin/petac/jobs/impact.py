@@ -22,7 +22,7 @@ from petac.jobs.mar import correct_scan
 from petac.jobs.mar_outcome import MarOutcome
 from petac.jobs.output import Progress
 from petac.pet import regions, suv
-from petac.pet.alignment import body_in_pet, check_alignment
+from petac.pet.alignment import body_in_pet, check_alignment, check_coverage
 from petac.pet.impact import Change, estimate_change, working_grid
 from petac.pet.original import original_of
 from petac.report.page import write_report
@@ -124,6 +124,7 @@ def _maps(mar: MarOutcome, pet: Volume) -> tuple[np.ndarray, np.ndarray, float, 
     in_ct = resample(_field_of_view(scan), *grid).values > 0.9
     body = body_in_pet(pet, after)
     shift_mm, warnings = check_alignment(pet.with_values(body), after, in_ct)
+    warnings += check_coverage(pet.values, after)
     missed = body & ~in_ct
     if np.count_nonzero(missed) > 0.01 * np.count_nonzero(body):
         share = np.count_nonzero(missed) / np.count_nonzero(body)

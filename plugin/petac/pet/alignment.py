@@ -6,15 +6,16 @@ from scipy import ndimage, signal
 from petac.errors import InputError
 from petac.imaging.volume import Volume
 
-_TISSUE_MU_PER_CM = 0.03
+_TISSUE_MU_PER_CM, _SOFT_MU_PER_CM = 0.03, 0.08
 _SEARCH_MM = 48.0
 _DOUBTFUL_MM, _REFUSED_MM = 7.0, 15.0
 _MOST_OUTSIDE = 0.2
+_MOST_CUT_OFF = 0.02
 
 
 def usual_uptake(pet: np.ndarray, mu_per_cm: np.ndarray) -> float:
     """The median in the CT's soft tissue and bone."""
-    in_tissue = pet[(mu_per_cm > 0.08) & (pet > 0)]
+    in_tissue = pet[(mu_per_cm > _SOFT_MU_PER_CM) & (pet > 0)]
     if in_tissue.size == 0:
         raise InputError("the PET and the CT do not overlap: the PET shows no activity in the CT's tissue")
     return float(np.median(in_tissue))
@@ -43,3 +44,14 @@ def check_alignment(body: Volume, mu_per_cm: np.ndarray, in_ct: np.ndarray) -> t
     if shift_mm > _REFUSED_MM or outside > _MOST_OUTSIDE:
         raise InputError(f"the PET and the CT are not aligned: {finding}")
     return shift_mm, [f"The patient may have moved between the scans: {finding}."] * (shift_mm > _DOUBTFUL_MM)
+
+
+def check_coverage(pet: np.ndarray, mu_per_cm: np.ndarray) -> list[str]:
+    """A warning if the CT shows body where the PET, being zoomed, has no value in any slice."""
+    field = ndimage.binary_fill_holes(pet.any(axis=2))
+    body = ndimage.binary_opening(mu_per_cm > _SOFT_MU_PER_CM, np.ones((5, 5, 1)))  # without the couch's thin shell
+    share = np.count_nonzero(body[~field]) / max(np.count_nonzero(body), 1)
+    return [
+        f"{share:.0%} of the CT's body lies outside the PET's field. Its activity is unknown, so the change may be "
+        "too small: use a PET reconstructed over the whole body."
+    ] * (share > _MOST_CUT_OFF)
