@@ -24,6 +24,7 @@ export function openReview(study) {
 export function closeReview() {
   const { unsaved, outdated, result } = current.state;
   if (unsaved) drafts.set(current.study, { voxels: current.mask.read(), resultId: outdated ? null : result?.id });
+  current.stopPolling();
   current.mask?.close();
   current.overlay?.close();
   current.closed = true;
@@ -44,6 +45,7 @@ class Review {
     error: null,
     notice: null,
     result: null,
+    serving: {}, // each network's version, as the server last gave it
     view: null,
     submitted: null,
     hasLabel: false, // the label has been loaded or painted, so that an empty one is meant
@@ -58,6 +60,7 @@ class Review {
   constructor(study) {
     this.study = study;
     this.path = `/viewer/cases/${encodeURIComponent(study)}`;
+    this.stopPolling = poll(() => this.#askWhatServes(), 5000);
   }
 
   open() {
@@ -209,7 +212,13 @@ class Review {
     return this.#call('POST', '/run', { model, progress_id: id }, label).finally(stop);
   }
 
+  /** A failure is not shown: the user's next action reports it. */
+  async #askWhatServes() {
+    this.#set({ serving: await callJson('GET', '/viewer/serving').catch(() => this.state.serving) });
+  }
+
   async #showResult(result) {
+    await this.#askWhatServes();
     await this.#showView(result.views.find(({ title }) => title === this.state.view?.title) ?? result.views[0]);
     this.#set({ result });
   }

@@ -6,11 +6,14 @@ import { Action, Choice, Dial, Note, Row, Section } from './widgets.js';
 export function ResultSection({ review, state }) {
   const { result, view, outdated } = state;
   const disabled = Boolean(state.busy);
+  const stale = Object.entries(result.weights).some(([name, version]) => (state.serving[name] ?? version) !== version);
   const options = result.views.map(({ title }) => ({ value: title, title }));
   const report = h('a', { href: result.report, target: '_blank', rel: 'noopener' }, 'Open report');
   return h(
     Section,
     { title: `Result of ${result.model}` },
+    h(Note, null, `Made by ${result.version}`),
+    stale && h(Note, { tone: 'warning' }, 'That model no longer serves. Run again to update this result.'),
     h(Choice, { label: 'View', value: view.title, options, onChange: title => review.chooseView(title), disabled }),
     view.overlay && h(Scale, view.overlay),
     view.overlay &&
@@ -32,7 +35,7 @@ export function ResultSection({ review, state }) {
       state.case.pacs &&
         h(
           Action,
-          { variant: 'outline', disabled: disabled || outdated, onClick: () => review.sendToPacs() },
+          { variant: 'outline', disabled: disabled || outdated || stale, onClick: () => review.sendToPacs() },
           'Send to PACS'
         )
     )

@@ -22,8 +22,8 @@ from petac.jobs.output import Progress
 from petac.learning.store import ModelStore
 from petac.server.case import KIND_NAMES, Case, is_key, make_key
 from petac.server.datastore import Datastore
-from petac.server.errors import NotFoundError
-from petac.server.models import DEFAULT_MODELS, Order, find_model
+from petac.server.errors import ConflictError, NotFoundError
+from petac.server.models import DEFAULT_MODELS, Order, find_model, serving_versions
 from petac.server.site import DAY_S, older_than, publish, read_json
 from petac.tomo.threads import map_threads
 
@@ -81,9 +81,8 @@ class Results:
         if mask is None and use_submitted and (label := self._datastore.labels.latest(case)):
             mask = label.read()
         store = _SteadyStore(self._site.root)
-        versions = [store.card(name).version for name in chosen.weights]
-        marked = mask and hashlib.sha256(np.asfortranarray(mask.values, np.uint8).T.data).hexdigest()
-        target = self._folder(case) / make_key(case.key, model, versions, marked, material, self._code_version)
+        weights = {name: store.card(name).version for name in chosen.weights}
+        target = self._folder(case) / self._id(case, model, weights, _digest(mask), material)
         if not target.exists():
             self._datastore.fetch(case)  # a download must not hold up the runs that wait
             with self._turn, self._site.staging() as staged, suppress(FileExistsError):
@@ -91,6 +90,7 @@ class Results:
                     with self._datastore.reading(case) as source:
                         volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
                     summary |= {"model": model, "result_id": target.name, "label_given": mask is not None}
+                    summary["weights"] = weights
                     _write(staged, volumes, summary)
                     publish(staged, target)
         os.utime(target)
@@ -115,6 +115,22 @@ class Results:
         folders = sorted(self._folder(case).glob("[0-9a-f]*"), key=lambda folder: -folder.stat().st_mtime_ns)
         return [self.find(case, folder.name) for folder in folders]
 
+    def current(self, case: Case, submitted: Volume | None) -> Result | None:
+        """A result of weights that serve now: that of the submitted label, or else that of the model's own.
+
+        One made with a label that nobody submitted, or with a chosen material, is only for whoever asked for it.
+        """
+        serving, results = serving_versions(self._site), self.all(case)
+        for marked in (_digest(submitted), None):
+            for result in results:
+                if result.id == self._id(case, result.model, serving, marked, None):
+                    return result
+        return None
+
+    def check_serving(self, result: Result) -> None:
+        if not result.summary["weights"].items() <= serving_versions(self._site).items():
+            raise ConflictError("this result is of a model that no longer serves: run the model again")
+
     def export(self, case: Case, result: Result, name: str, extension: str, compress: bool = True) -> Path:
         """NRRD is on the voxels that viewers show. NIfTI is on the grid that `petac mar` writes."""
         stored = result.path(name)
@@ -136,6 +152,10 @@ class Results:
             return volume
         return self._datastore.scan(case).to_output(volume.values, AIR_HU if name == "ct" else 0, name == "label")
 
+    def _id(self, case: Case, model: str, serving: dict[str, str], marked: str | None, material: str | None) -> str:
+        versions = [serving.get(name) for name in find_model(model).weights]
+        return make_key(case.key, model, versions, marked, material, self._code_version)
+
     def _folder(self, case: Case) -> Path:
         return self._site.cache(case) / "results"
 
@@ -155,6 +175,10 @@ class _SteadyStore(ModelStore):
 
     def path(self, task_name: str, name: str | None = None) -> Path:
         return self._paths.setdefault((task_name, name), super().path(task_name, name))
+
+
+def _digest(label: Volume | None) -> str | None:
+    return hashlib.sha256(np.asfortranarray(label.values, np.uint8).T.data).hexdigest() if label else None
 
 
 def _write(folder: Path, volumes: dict[str, Volume], summary: dict[str, Any]) -> None:

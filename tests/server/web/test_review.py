@@ -1,8 +1,11 @@
 import gzip
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from petac.learning.store import ModelStore
+from petac.server.web.pacs import PacsSource
 from petac.server.web.studies import study_uid
 from tests.server.phantoms import ct, metal_mask, refusal, saved
 from tests.server.web.poses import flipped
@@ -75,3 +78,30 @@ def test_the_next_case_is_never_the_open_one_or_a_labelled_one(api, service, pat
 def test_nothing_can_be_sent_without_a_pacs(api, path):
     assert not api.get(path).json()["pacs"]
     assert refusal(api.post(f"{path}/results/0/send")) == (400, "this server has no PACS: its studies are a folder")
+
+
+def test_a_case_never_opens_with_a_draft_or_a_chosen_material(api, service, path):
+    draft = api.post(f"{path}/run?model=nmar", **painted(2)).json()
+    service.results.run(service.datastore.case("one"), "nmar", material="titanium")
+    assert api.get(path).json()["result"] is None
+    own = api.post(f"{path}/run?model=nmar").json()
+    api.post(f"{path}/run?model=nmar", **painted(2))
+    assert api.get(path).json()["result"] == own
+    api.put(f"{path}/label", **painted(2))
+    api.post(f"{path}/run?model=nmar")
+    assert api.get(path).json()["result"] == draft
+
+
+def test_a_result_whose_model_no_longer_serves_is_neither_shown_nor_sent(api, service, path, promote):
+    store, old = ModelStore(service.site.root), api.post(f"{path}/run?model=nmar").json()
+    assert old["weights"] == {"dli_mar": store.card("dli_mar").version}
+    assert old["weights"]["dli_mar"] in old["version"]
+    version = promote(store)
+    assert (api.get(path).json()["result"], api.get("/viewer/serving").json()["dli_mar"]) == (None, version)
+    service.source = Mock(PacsSource)
+    status, cause = refusal(api.post(f"{path}/results/{old['id']}/send"))
+    assert (status, "no longer serves" in cause, service.source.send.called) == (409, True, False)
+
+    assert version in api.post(f"{path}/run?model=nmar").json()["version"]
+    store.roll_back("dli_mar")
+    assert api.get(path).json()["result"] == old

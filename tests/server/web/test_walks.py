@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from petac.imaging.files import read_volume
 from petac.imaging.orientation import to_lps
+from petac.learning.store import ModelStore
 from petac.resources import resource
 from tests.server.phantoms import saved, write_dicom
 from tests.server.running import running_server
@@ -117,6 +118,17 @@ def check_overlay(viewer, volume, top, position_mm):
     assert expected.min() - 4 < red - blue < expected.max() + 4
 
 
+def check_version(viewer):
+    """The panel names it, and notices when the server says that another serves."""
+    expect(viewer.panel.get_by_text("Made by")).to_contain_text(ModelStore().card("dli_mar").version)
+    warning = viewer.panel.get_by_text("That model no longer serves")
+    assert not warning.is_visible()
+    viewer.page.route("**/viewer/serving?*", lambda route: route.fulfill(json={"dli_mar": "dli_mar-00000000"}))
+    warning.wait_for()
+    viewer.page.unroute("**/viewer/serving?*")
+    warning.wait_for(state="hidden")
+
+
 def read_report(viewer):
     with viewer.page.expect_popup() as opened:
         viewer.panel.get_by_role("link", name="Open report").click()
@@ -145,6 +157,8 @@ def test_ct(viewer, site):
     assert voxels(viewer.shown_label()) == voxels_of(
         download(site, "/petac/result", image=case_id, model="nmar", name="label")
     )
+
+    check_version(viewer)
 
     dab(viewer, "CircularEraser", IMPLANT_MM, 1)
     painted = paint_the_bead(viewer)

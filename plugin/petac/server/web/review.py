@@ -11,17 +11,15 @@ from petac.server.access import Annotator, Viewer
 from petac.server.case import LABELS, Case
 from petac.server.errors import NotFoundError
 from petac.server.labels import Label
-from petac.server.models import MODELS
+from petac.server.models import MODELS, serving_versions
 from petac.server.results import Result
-from petac.server.routes.common import Served
+from petac.server.routes.common import BINARY, Served
 from petac.server.web import labelmap
 from petac.server.web.export import series_of
 from petac.server.web.pacs import PacsSource
 from petac.server.web.studies import Shown, image_uid, study_uid, views_of
 
 router = APIRouter(prefix="/viewer", include_in_schema=False)
-
-BYTES = "application/octet-stream"
 
 
 def _case(studies: Shown, study: str) -> Case:
@@ -34,7 +32,9 @@ Opened = Annotated[Case, Depends(_case)]
 @router.get("/cases/{study}")
 def open_case(service: Served, case: Opened) -> dict[str, Any]:
     service.datastore.image_path(case)  # so that the panel can say why an image does not load
-    label, result = service.datastore.labels.latest(case), next(iter(service.results.all(case)), None)
+    label = service.datastore.labels.latest(case)
+    marks = label.read() if label else None
+    result = service.results.current(case, marks)
     return {
         "series": image_uid(case),
         "classes": [{"name": name, "value": value} for value, name in enumerate(LABELS[case.kind], 1)],
@@ -46,8 +46,14 @@ def open_case(service: Served, case: Opened) -> dict[str, Any]:
         "pacs": isinstance(service.source, PacsSource),
         "submitted": label and _describe_label(label),
         "result": result and _describe_result(case, result),
-        "outdated": bool(label and result and not np.array_equal(label.read().values, result.volume("label").values)),
+        "outdated": bool(marks and result and not np.array_equal(marks.values, result.volume("label").values)),
     }
+
+
+@router.get("/serving")
+def list_serving(service: Served) -> dict[str, str]:
+    """So that the panel can tell when a model is promoted or rolled back under an open case."""
+    return serving_versions(service.site)
 
 
 @router.get("/cases/{study}/label")
@@ -59,12 +65,12 @@ def read_label(service: Served, case: Opened, result_id: str = "") -> Response:
         label = submitted.read()
     else:
         raise NotFoundError("this case has no submitted label")
-    return Response(labelmap.pack(label), media_type=BYTES, headers={"content-encoding": "gzip"})
+    return Response(labelmap.pack(label), media_type=BINARY, headers={"content-encoding": "gzip"})
 
 
 @router.put("/cases/{study}/label")
 def submit_label(
-    service: Served, case: Opened, user: Annotator, packed: Annotated[bytes, Body(media_type=BYTES)]
+    service: Served, case: Opened, user: Annotator, packed: Annotated[bytes, Body(media_type=BINARY)]
 ) -> dict[str, str]:
     label = labelmap.unpack(packed, service.datastore.image(case), case.kind)
     return _describe_label(service.datastore.labels.save(case, label, user.name))
@@ -76,7 +82,7 @@ def run_model(
     case: Opened,
     model: str,
     progress_id: str = "",
-    packed: Annotated[bytes | None, Body(media_type=BYTES)] = None,
+    packed: Annotated[bytes | None, Body(media_type=BINARY)] = None,
 ) -> dict[str, Any]:
     """With the label in the body, or else with the model's own."""
     label = labelmap.unpack(packed, service.datastore.image(case), case.kind) if packed else None
@@ -95,6 +101,7 @@ def send_result(service: Served, case: Opened, result_id: str, _: Annotator) -> 
     if not isinstance(service.source, PacsSource):
         raise InputError("this server has no PACS: its studies are a folder")
     result = service.results.find(case, result_id)
+    service.results.check_serving(result)
     return {"sent": sum(map(service.source.send, series_of(service.datastore, case, result)))}
 
 
@@ -118,6 +125,8 @@ def _describe_result(case: Case, result: Result) -> dict[str, Any]:
     return {
         "id": result.id,
         "model": result.model,
+        "version": result.summary["model_version"],
+        "weights": result.summary["weights"],
         "warnings": result.summary["warnings"],
         "views": views_of(case, result.id),
         "report": f"{router.prefix}/cases/{study_uid(case)}/results/{result.id}/report",
