@@ -95,4 +95,4 @@ def test_real_heads_get_a_brain_of_a_human_size(shared):
         brain = case.subject.depth_mm > 3
         assert 500 < brain.sum() * case.mu.voxel_ml < 1800
         assert np.median(case.mu.values[brain]) == pytest.approx(0.099, abs=0.002)
-        assert not case.mu.values[..., 0].any()  # the vault is closed under the top plane
+        assert not brain[..., 0].any()  # the vault is closed under the top plane

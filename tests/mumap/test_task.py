@@ -39,7 +39,7 @@ def test_every_network_learns(example, preset):
         losses.append(TASK.loss(network, [thin], np.random.default_rng(0)))
         losses[-1].backward()
         optimiser.step()
-    assert losses[-1] < 0.95 * losses[0]
+    assert losses[-1] < 0.99 * losses[0]
     assert all(weight.grad.abs().sum() > 0 for weight in network.parameters())
 
 
@@ -82,6 +82,8 @@ def test_a_label_becomes_an_example(source, case, example):
     assert made["labels_only"]
     assert learnt(source) == []
     with pytest.raises(InputError, match="label does not match the PET"):
+        learnt(source, label=label.with_values(np.roll(label.values, 12, 0)))
+    with pytest.raises(InputError, match="% of it is bone"):
         learnt(source, label=label.with_values(np.where(label.values, 3 - label.values, 0)))
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, run_batch
-from petac.errors import InputError
+from petac.cli.batch import Scheduler, require_one_input, run_batch
+from petac.cli.mar import Site
 from petac.jobs.output import Progress
 
 
@@ -21,16 +21,17 @@ def mumap(
     randoms: Annotated[Path | None, Option(help="The scan's randoms or delayeds sinogram.")] = None,
     norm: Annotated[Path | None, Option(help="The scanner's normalisation sinogram.")] = None,
     hardware: Annotated[Path | None, Option(help="A mu-map of the head holder and the couch, in 1/cm.")] = None,
+    site: Site = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Predict a head's attenuation map from its PET sinogram alone."""
-    if randoms and len(sinograms) > 1:
-        raise InputError("--randoms belongs to one scan: give one sinogram, or zip each with its own randoms.")
-    job = partial(_job, model=model, scanner=scanner, randoms=randoms, norm=norm, hardware=hardware)
+    require_one_input(sinograms, randoms=randoms)
+    job = partial(_job, model=model, scanner=scanner, randoms=randoms, norm=norm, hardware=hardware, site=site)
     run_batch(sinograms, out, job, scheduler)
 
 
-def _job(source: Path, folder: Path, progress: Progress, **options: Any) -> list[str]:
+def _job(source: Path, folder: Path, progress: Progress, *, site: Path | None, **options: Any) -> list[str]:
     from petac.jobs.mumap import run_mumap
+    from petac.learning.store import ModelStore
 
-    return run_mumap(source, folder, progress, **options).warnings
+    return run_mumap(source, folder, progress, store=ModelStore(site), **options).warnings

@@ -137,8 +137,8 @@ def _fit(
 
 
 def _merged(values: np.ndarray) -> np.ndarray:
-    views = sum(values[first::_MERGED] for first in range(_MERGED))
-    return sum(views[:, first::_MERGED] for first in range(_MERGED)) / np.float32(_MERGED**2)  # type: ignore[index]
+    views = values.reshape(-1, _MERGED, *values.shape[1:]).mean(1)
+    return views.reshape(len(views), -1, _MERGED, *values.shape[2:]).mean(2)
 
 
 def _cells(image: np.ndarray, pixel_mm: float, cell_mm: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Missing skull. A network expects a whole one; time of flight can show that a piece is gone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg, ndimage, special
@@ -21,53 +21,32 @@ _SKULL_ERROR = 0.22
 """How far the network's skull is off, as a share of it, in patches of about 3 cm."""
 
 
-@dataclass(frozen=True)
-class Defect:
-    log_odds: float
-    """That a flap is missing."""
-    chance: np.ndarray
-    """`[x, y, plane]`: that the skull is missing there, if a flap is."""
-    shift: np.ndarray
-
-
 def open_defect(frame: Frame, maps: HeadMaps) -> tuple[HeadMaps, float]:
-    """The maps with any missing flap taken out, and its volume in mL."""
-    after = opened(maps, find_defect(frame, maps))
-    gone = (maps.chances[BONE] > 0.5) & (after.chances[BONE] <= 0.5)
-    return after, float(gone.sum() * PIXEL_MM**2 * PLANE_MM / 1000)
+    """With soft tissue where the bone is about as likely gone as not, and that bone's volume in mL."""
+    chance, excess = chance_of_missing_bone(frame, maps), np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0)
+    gone = np.clip((chance - 0.3) / 0.25, 0, 1)
+    chances = maps.chances.copy()
+    chances[SOFT_TISSUE] += gone * chances[BONE]
+    chances[BONE] *= 1 - gone
+    error = maps.error_per_cm + excess * (gone * (1 - chance) + (1 - gone) * chance)
+    voxels = np.sum((maps.chances[BONE] > 0.5) & (chances[BONE] <= 0.5))
+    after = replace(maps, chances=chances, mu_per_cm=maps.mu_per_cm - gone * excess, error_per_cm=error)
+    return after, float(voxels * PIXEL_MM**2 * PLANE_MM / 1000)
 
 
-def find_defect(frame: Frame, maps: HeadMaps) -> Defect:
-    """Weigh every round or oval flap against a whole skull."""
+def chance_of_missing_bone(frame: Frame, maps: HeadMaps) -> np.ndarray:
+    """`[x, y, plane]`, from weighing every round or oval flap against a whole skull."""
     skull, wedges = _skull(maps), _wedges()
+    if not skull.any():
+        return skull
     sectors = in_slabs(skull)[..., None] * wedges[:, :, None]
-    evidence = weigh_evidence(frame, maps.mu_per_cm, maps.error_per_cm, sectors)
-    return _decide(evidence, sectors, wedges, skull)
-
-
-def _decide(evidence: Evidence, sectors: np.ndarray, wedges: np.ndarray, skull: np.ndarray) -> Defect:
     masses, places_mm = _sector_places(sectors)
-    slope, curvature, spread = _allowing_for_the_network(evidence, places_mm)
+    evidence = weigh_evidence(frame, maps.mu_per_cm, maps.error_per_cm, sectors)
+    slope, curvature = _allowing_for_the_network(evidence, places_mm)
     flaps = _flaps(places_mm, masses)
     gains = flaps @ slope - ((flaps @ curvature) * flaps).sum(1) / 2
-    shares = special.softmax(gains) @ flaps
-    log_odds = float(special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS)
-    shift = spread @ (slope - curvature @ shares * (log_odds > 0))
-    return Defect(log_odds, _on_voxels(shares, wedges, skull) * (skull > 0), _on_voxels(shift, wedges, skull) * skull)
-
-
-def opened(maps: HeadMaps, defect: Defect) -> HeadMaps:
-    """With soft tissue where the bone is more likely gone than not, and the doubt added to the expected error."""
-    excess, chance = np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0), defect.chance * special.expit(defect.log_odds)
-    gone = np.clip((chance - 0.3) / 0.25, 0, 1)
-    moved = gone * maps.chances[BONE]
-    chances = maps.chances.copy()
-    chances[BONE] -= moved
-    chances[SOFT_TISSUE] += moved
-    error = maps.error_per_cm + excess * (gone * (1 - chance) + (1 - gone) * chance)
-    return replace(
-        maps, chances=chances, mu_per_cm=maps.mu_per_cm - gone * excess, error_per_cm=error.astype(np.float32)
-    )
+    log_odds = special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS
+    return _on_voxels(special.expit(log_odds) * special.softmax(gains) @ flaps, wedges, skull) * (skull > 0)
 
 
 def _skull(maps: HeadMaps) -> np.ndarray:
@@ -96,20 +75,20 @@ def _sector_places(sectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return masses.ravel(), np.stack([x, y, z], -1).reshape(-1, 3)
 
 
-def _allowing_for_the_network(evidence: Evidence, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _allowing_for_the_network(evidence: Evidence, places_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slope and curvature that are left when smooth errors of the network's skull may explain the data too."""
     squares = cdist(places_mm, places_mm, "sqeuclidean")
     spread = _SKULL_ERROR**2 * sum(
         share * np.exp(-squares / (2 * mm**2)) for share, mm in [(0.3, 6), (0.4, 22), (0.6, 80)]
     )
     curvature = linalg.block_diag(*evidence.curvature)
-    left = linalg.solve(np.eye(len(spread)) + curvature @ spread, np.c_[evidence.slope.ravel(), curvature])
-    return left[:, 0], left[:, 1:], spread
+    left = linalg.solve(np.eye(len(squares)) + curvature @ spread, np.c_[evidence.slope.ravel(), curvature])
+    return left[:, 0], left[:, 1:]
 
 
 def _flaps(places_mm: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """`[flap, sector]`: ovals of several sizes, around each sector that has a fair amount of bone."""
-    centres_mm = places_mm[masses > 0.4 * np.percentile(masses, 75)]
+    centres_mm = places_mm[masses > 0.4 * np.median(masses[masses > 1e-3 * masses.max()])]
     distances = [cdist(centres_mm * [1, 1, tall], places_mm * [1, 1, tall]) for tall in (0.8, 1, 1.3)]
     return np.concatenate([np.clip((mm - apart) / 12 + 0.5, 0, 1) for apart in distances for mm in _RADII_MM])
 

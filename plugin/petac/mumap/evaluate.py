@@ -123,7 +123,9 @@ class _PetJudge:
         brain, (_, back_mm, up_mm) = case.subject.depth_mm > 2, case.subject.head_mm
         # The posterior fossa stands in for the cerebellum.
         fossa = brain & (back_mm > 15) & (up_mm < np.percentile(up_mm[brain], 10))
-        mu, brain, fossa = (self._coarse(case.mu.with_values(np.float32(v))) for v in (case.mu.values, brain, fossa))
+        mu, brain, fossa = (
+            self._coarse(case.mu.with_values(v.astype(np.float32))) for v in (case.mu.values, brain, fossa)
+        )
         self._head, self._brain, self._fossa = mu > CLASS_EDGES_PER_CM[0], brain > 0.5, fossa > 0.5
         self._reference = reconstruct(sinogram, self._grid, mu, _SETTINGS).image
 

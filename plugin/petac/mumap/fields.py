@@ -55,7 +55,7 @@ def ellipsoid(points_mm: np.ndarray, centre_mm: ArrayLike, radii_mm: ArrayLike, 
     return step((1 - radius) * radii.min(), edge_mm)
 
 
-def blend(under: np.ndarray, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:
+def blend(under: np.ndarray | float, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:
     return under + share * (over - under)
 
 

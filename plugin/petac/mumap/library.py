@@ -57,5 +57,5 @@ def load_brain(path: Path) -> Brain:
 
 
 def _read(path: Path) -> Volume:
-    image = nibabel.as_closest_canonical(nibabel.Nifti1Image.load(path))
+    image = nibabel.as_closest_canonical(nibabel.Nifti1Image.from_filename(path))
     return Volume(np.asarray(image.dataobj)[::-1, ::-1], np.diag([*image.header.get_zooms(), 1]))

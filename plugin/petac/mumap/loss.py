@@ -39,7 +39,7 @@ def classes_of(mu_per_cm: Tensor) -> Tensor:
 
 
 def foreign_loss(estimate: Estimate, foreign: bool) -> Tensor:
-    return 0.1 * functional.softplus(estimate.foreign * (-1 if foreign else 1)).mean()
+    return (0.6 if foreign else 0.2) * functional.softplus(estimate.foreign * (-1 if foreign else 1)).mean()
 
 
 def _classes(logits: Tensor, labels: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:

@@ -11,7 +11,8 @@ _SUVR_RANGE = 5.0
 
 def label_figures(labels: np.ndarray, true_mu_per_cm: np.ndarray) -> dict[str, float]:
     """Each class against the rest. The paper's "accuracy" of a class agrees with what is called `iou` here."""
-    truth, figures = np.digitize(true_mu_per_cm, CLASS_EDGES_PER_CM), {}
+    truth = np.digitize(true_mu_per_cm, CLASS_EDGES_PER_CM)
+    figures: dict[str, float] = {}
     for value, name in enumerate(CLASSES):
         found, wanted = labels == value, truth == value
         hits = int((found & wanted).sum())

@@ -5,11 +5,13 @@ import numpy as np
 from petac.imaging.volume import Volume
 from petac.mumap.fields import blend, ellipsoid, log_uniform, positions_mm, smooth_noise, step
 
+_Parts = list[tuple[tuple[float, ...], tuple[float, ...]]]
+
 _AIR_HU, _SOFT_HU, _BRAIN_HU = -1000.0, 10.0, 35.0
 # Ellipsoids as (centre, radii) in mm to the left, back and top from the middle of the brain. Each has a mirror twin.
-_CAVITY = [((0, 0, 8), (66, 86, 60)), ((20, 42, -38), (32, 34, 27)), ((40, -12, -22), (22, 40, 24))]
-_FLESH = [((0, -32, -60), (70, 72, 90)), ((0, 20, -120), (60, 66, 140)), ((0, -102, -58), (13, 20, 24))]
-_BONES = [
+_CAVITY: _Parts = [((0, 0, 8), (66, 86, 60)), ((20, 42, -38), (32, 34, 27)), ((40, -12, -22), (22, 40, 24))]
+_FLESH: _Parts = [((0, -32, -60), (70, 72, 90)), ((0, 20, -120), (60, 66, 140)), ((0, -102, -58), (13, 20, 24))]
+_BONES: _Parts = [
     ((28, -66, -56), (24, 21, 22)),  # cheek
     ((38, 12, -50), (28, 13, 13)),  # petrous ridge
     ((0, -4, -58), (13, 14, 24)),  # clivus
@@ -18,8 +20,8 @@ _BONES = [
     ((0, -58, -130), (38, 32, 10)),  # its body
     ((0, 12, -140), (19, 14, 76)),  # spine
 ]
-_EYES = [((31, -76, -30), (16, 22, 15))]
-_AIRWAYS = [
+_EYES: _Parts = [((31, -76, -30), (16, 22, 15))]
+_AIRWAYS: _Parts = [
     ((24, -62, -62), (13, 16, 15)),  # maxillary sinus
     ((6, -64, -60), (3.5, 30, 18)),  # nose
     ((0, -28, -44), (12, 12, 9)),  # sphenoid sinus

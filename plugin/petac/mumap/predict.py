@@ -87,7 +87,7 @@ def predict_mumap(
     classes, mu, error = _on_grid(maps, frame, uncorrected)
     if labels is not None:
         given = checked_labels(labels, uncorrected)
-        classes, mu = given, np.where(given == classes, mu, np.float32(CLASS_MU_PER_CM)[given])
+        classes, mu = given, np.where(given == classes, mu, np.array(CLASS_MU_PER_CM, np.float32)[given])
         notes.append("A submitted label was used: where it differs from the model's, mu is that of its class.")
     if hardware is not None:
         mu = np.where(classes == AIR, np.maximum(mu, hardware.values), mu)

@@ -46,6 +46,10 @@ def screen_maps(maps: HeadMaps, inputs: Mapping[str, np.ndarray]) -> list[str]:
     """With the network's answer. Gives warnings, or raises."""
     if maps.foreign > 0.7 or maps.tissue.mean() < 0.02:
         raise InputError(f"the subject is not a head, by the look of its uncorrected image; {_USE_A_CT}")
+    areas = maps.tissue.sum((0, 1))
+    areas = areas[areas > 0.2 * areas.max()]
+    if np.mean(abs(areas / np.median(areas) - 1) < 0.03) > 0.8:
+        raise InputError(f"the subject is not a head: its width is the same all along, like a cylinder's; {_USE_A_CT}")
     if attenuation_seen(inputs["sinogram"].astype(np.float32), maps.mu_per_cm) < 0.35:
         raise InputError("the sinogram shows no attenuation, so it is already corrected for it: give the raw one")
     warnings = []

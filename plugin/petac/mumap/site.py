@@ -19,13 +19,14 @@ from petac.mumap.predict import checked_labels, predict_mumap
 from petac.mumap.task import labelled
 from petac.pet.read import read_sinogram
 
-_LEAST_HEAD_DICE, _LEAST_BONE_DICE = 0.85, 0.4
+_LEAST_HEAD_DICE = 0.85
+_BONE_SHARE = (0.02, 0.5)
 _LEAST_PLANES = 16
 _CRANIUM_MM = 110.0
 
 
 def site_examples(case: SiteCase) -> Iterator[Example]:
-    """A paired CT is preferred to a label. Either must agree broadly with what the packaged model sees."""
+    """A paired CT is preferred to a label. Either must fit the outline that the scan shows."""
     if case.label is None and case.paired_ct is None:
         return
     sinogram = read_sinogram(case.source, rebinned=True)
@@ -50,7 +51,7 @@ def site_examples(case: SiteCase) -> Iterator[Example]:
     known &= runs == np.argmax(np.bincount(runs, known))
     if known.sum() < _LEAST_PLANES:
         raise InputError(f"the {what} covers too little of the PET")
-    _check_agreement(example["mu"][..., known], sample(seen.mu, points)[..., known], what)
+    _check_plausible(example["mu"][..., known], sample(seen.mu, points)[..., known], what)
     yield {name: array[..., known] if array.ndim else array for name, array in example.items()}
 
 
@@ -104,12 +105,10 @@ def _holds(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
     return ((index > -1) & (index < volume.values.shape)).all(-1)
 
 
-def _check_agreement(given: np.ndarray, seen: np.ndarray, what: str) -> None:
-    for edge, least, part in zip(
-        CLASS_EDGES_PER_CM, (_LEAST_HEAD_DICE, _LEAST_BONE_DICE), ("head", "bone"), strict=True
-    ):
-        first, second = given > edge, seen > edge
-        if (dice := 2 * (first & second).sum() / max(first.sum() + second.sum(), 1)) < least:
-            raise InputError(
-                f"the {what} does not match the PET: its {part} overlaps the PET's by a Dice of {dice:.2f}"
-            )
+def _check_plausible(given: np.ndarray, seen: np.ndarray, what: str) -> None:
+    """By the outline, which the scan itself shows. The model's bone is no judge: it may be what needs mending."""
+    head, outline = given > CLASS_EDGES_PER_CM[0], seen > CLASS_EDGES_PER_CM[0]
+    if (dice := 2 * (head & outline).sum() / max(head.sum() + outline.sum(), 1)) < _LEAST_HEAD_DICE:
+        raise InputError(f"the {what} does not match the PET: the two outlines overlap by a Dice of only {dice:.2f}")
+    if not _BONE_SHARE[0] < (share := np.mean(given[head] > CLASS_EDGES_PER_CM[1])) < _BONE_SHARE[1]:
+        raise InputError(f"the {what} is not that of a head: {share:.0%} of it is bone")

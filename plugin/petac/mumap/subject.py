@@ -94,9 +94,7 @@ def _build_vault(
     scalp_mm = np.clip((sample(head.skin_mm, points) - thinning * measured_mm) * varied(0, 0.22, 0.08), 2.5, 13)
     edge_mm = rng.uniform(3, 4.5) if sharp else rng.uniform(4.5, 7)
     marrow = rng.uniform(0, 0.45) * sharp * step(bone_mm / 2 - 2.2 - abs(outside - bone_mm / 2), 3)
-    layers = blend(
-        blend(np.float32(30), bone_hu * (1 - marrow), step(outside, edge_mm)), -10, step(outside - bone_mm, edge_mm)
-    )
+    layers = blend(blend(30, bone_hu * (1 - marrow), step(outside, edge_mm)), -10, step(outside - bone_mm, edge_mm))
     layers = blend(layers, -1000, step(outside - bone_mm - scalp_mm, edge_mm))
     values[where] = blend(values[where], layers, step(points[2] - start_mm - 6, 12))
     return values

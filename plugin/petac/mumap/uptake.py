@@ -32,7 +32,7 @@ TRACERS = {
 _GLANDS = [
     ((27, -62, -28), (9, 15, 8)),
     ((54, -5, -82), (10, 15, 22)),
-    ((16, -22, -98), 11),
+    ((16, -22, -98), (11, 11, 11)),
     ((5, -62, -62), (9, 28, 16)),
 ]
 
@@ -48,19 +48,19 @@ def fill_with_tracer(
     inside = subject.depth_mm > -1.5
     points = subject.head_mm[:, inside]
     depth_mm = subject.depth_mm[inside]
-    # Atrophy draws the brain away from the skull.
-    gap_mm = rng.uniform(-1, 2) + (rng.random() < 0.2) * rng.uniform(0, 4) * step(points[2], 60)
+    # The meninges and their fluid keep the brain off the skull, and atrophy draws it further away.
+    gap_mm = rng.uniform(0.5, 4.5) + (rng.random() < 0.2) * rng.uniform(0, 4) * step(points[2], 60)
     depth_mm = depth_mm - gap_mm * (1 + 0.4 * smooth_noise(subject.hu, 25, rng)[inside])
     if brain is None:
         grey, white = _folded_rim(points, depth_mm, smooth_noise(subject.hu, rng.uniform(4, 8), rng)[inside], rng)
     else:
         grey, white = _transplant(brain, cavity, points, depth_mm + rng.uniform(0.5, 3.5), rng)
     mirrored = np.stack([abs(points[0]), *points[1:]])
-    grey = grey * blend(np.float32(1), rng.uniform(*tracer.striatum), ellipsoid(mirrored, (22, -14, 0), (15, 24, 15)))
+    grey = grey * blend(1, rng.uniform(*tracer.striatum), ellipsoid(mirrored, (22, -14, 0), (15, 24, 15)))
     grey *= rng.uniform(*tracer.grey) * np.exp(rng.uniform(0.03, 0.15) * smooth_noise(subject.hu, 30, rng)[inside])
     muscle = log_uniform(rng, *tracer.muscle)
     activity = muscle * _outside_the_brain(subject, rng)
-    within = blend(np.float32(muscle * rng.uniform(0, 1)), 0, np.minimum(white + (grey > 0.2), 1)) + grey + white
+    within = blend(muscle * rng.uniform(0, 1), 0, np.minimum(white + (grey > 0.2), 1)) + grey + white
     activity[inside] = blend(
         activity[inside], _with_disease(within, points, depth_mm, rng), step(subject.depth_mm[inside], 3)
     )
@@ -113,9 +113,9 @@ def _with_disease(
 def _outside_the_brain(subject: Subject, rng: np.random.Generator) -> np.ndarray:
     """Against muscle. Bone takes up about as much, so the network cannot count on a cold skull."""
     hu = subject.hu.values
-    fat, bone = rng.uniform(0.25, 0.85), rng.uniform(0.5, 1.25) if rng.random() < 0.85 else log_uniform(rng, 0.1, 2)
+    fat, bone = rng.uniform(0.2, 0.65), rng.uniform(0.5, 1.25) if rng.random() < 0.85 else log_uniform(rng, 0.1, 2)
     marrow = (1 + bone) / 2 if rng.random() < 0.5 else bone
-    skin = 0.5 * (fat if rng.random() < 0.7 else rng.uniform(0.5, 1.5))
+    skin = 0.5 * (fat if rng.random() < 0.85 else rng.uniform(0.5, 1.5))
     levels = [-950, -500, -100, 20, 120, 350, 900], [0, skin, fat, 1, 1, marrow, bone]
     activity = np.interp(hu, *levels).astype(np.float32)
     activity *= np.exp(rng.uniform(0.05, 0.35) * smooth_noise(subject.hu, rng.uniform(12, 35), rng))
