@@ -20,8 +20,6 @@ _LEAST_SHARE = 0.01
 class TailFit:
     scale: np.ndarray
     """For each plane."""
-    tail_share: float
-    """Of the simulated scatter, the part that lies in the tails."""
     warnings: list[str]
 
 
@@ -45,7 +43,7 @@ def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> 
     usable = simulated_tails > _LEAST_SHARE * simulated_all
     if not usable.any():
         warning = "No line misses the attenuation map, so there are no tails to fit: scatter is as simulated."
-        return TailFit(np.ones(len(usable), np.float32), 0.0, [warning])
+        return TailFit(np.ones(len(usable), np.float32), [warning])
     planes = np.arange(len(usable))
     scale = np.interp(planes, planes[usable], measured_tails[usable] / simulated_tails[usable])
     warnings = []
@@ -61,8 +59,7 @@ def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> 
             f"The tails of {np.sum(scale <= 0.05)} planes are empty, so the scatter scale is clamped at or near "
             "0 there: the sinogram may be free of scatter already."
         )
-    share = float(simulated_tails.sum() / simulated_all.sum())
-    return TailFit(np.clip(scale, 0, MAX_SCALE).astype(np.float32), share, warnings)
+    return TailFit(np.clip(scale, 0, MAX_SCALE).astype(np.float32), warnings)
 
 
 def flat_share(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> float:
