@@ -48,8 +48,9 @@ def weigh_evidence(frame: Frame, mu_per_cm: np.ndarray, error_per_cm: np.ndarray
     activity, trues, amounts = _fit(measured, grid, survival, shapes, ndimage.maximum_filter(mu > 0.02, (3, 3, 1)))
     counts, coarse_trues, coarse_shapes = _merged(measured.counts), _merged(trues), _merged(shapes)
     coarse_survival = coarse_trues.sum(2) / np.maximum(_merged(trues.sum(2) / survival[:, :, 0]), 1e-12)
-    slopes, curvatures = [], []
-    for slab in range(mu.shape[2]):
+    slabs, count = sectors.shape[2:]
+    evidence = Evidence(np.zeros((slabs, count)), np.zeros((slabs, count, count)))
+    for slab in np.flatnonzero(sectors.any((0, 1, 3))):
         removed = np.concatenate([sectors[:, :, slab], _cells(error[:, :, slab], PIXEL_MM, _MU_CELL_MM)], -1)
         # Within a merged bin, the lines with most counts say most.
         weights = trues[..., slab].sum(2, keepdims=True) + 1e-12
@@ -57,17 +58,15 @@ def weigh_evidence(frame: Frame, mu_per_cm: np.ndarray, error_per_cm: np.ndarray
         lit = _lit_by_cells(activity[:, :, slab], layout, grid) * coarse_survival[:, :, None, slab, None]
         scatter = coarse_shapes[..., slab, :]
         expected = coarse_trues[..., slab] + scatter @ amounts[slab]
-        slope, curvature = _regress(
+        evidence.slope[slab], evidence.curvature[slab] = _regress(
             counts[..., slab],
             expected,
             coarse_trues[..., slab, None] * gains[:, :, None],
             lit,
             scatter,
-            sectors.shape[3],
+            count,
         )
-        slopes.append(slope)
-        curvatures.append(curvature)
-    return Evidence(np.array(slopes), np.array(curvatures))
+    return evidence
 
 
 def _measure(frame: Frame) -> tuple[Sinogram, Grid]:

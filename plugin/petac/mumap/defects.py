@@ -15,8 +15,9 @@ from petac.mumap.networks import BONE, SOFT_TISSUE
 
 _SECTORS = 36
 _SOFT_MU_PER_CM = 0.098
-_RADII_MM = (22, 28, 35, 43, 52, 62)
-_PRIOR_LOG_ODDS = -6.0
+_VAULT_MM = 105.0  # down from the top of the cavity; the network's skull base is too often wrong to be judged
+_RADII_MM = (28, 35, 43, 52, 62)
+_PRIOR_LOG_ODDS = -8.0
 _SKULL_ERROR = 0.22
 """How far the network's skull is off, as a share of it, in patches of about 3 cm."""
 
@@ -57,6 +58,8 @@ def _skull(maps: HeadMaps) -> np.ndarray:
     solid = np.stack([ndimage.binary_fill_holes(plane) for plane in np.moveaxis(maps.tissue[halved], 2, 0)], -1)
     vault = ndimage.distance_transform_edt(~cavity, soft.spacing_mm) < 13
     vault &= ndimage.distance_transform_edt(solid, soft.spacing_mm) < 28
+    below_top_mm = (np.nonzero(cavity)[2].max(initial=0) - np.arange(cavity.shape[2])) * 2 * PLANE_MM
+    vault &= below_top_mm < _VAULT_MM
     vault = vault.repeat(2, 0).repeat(2, 1).repeat(2, 2)[..., : maps.tissue.shape[2]]
     return np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0) * vault * (maps.chances[BONE] > 0.02)
 
