@@ -67,8 +67,8 @@ class Corrector:
         return CorrectedSlice(masks, tissue, frame.leave(error_hu))
 
     def _without_image_network(self, inputs: Inputs) -> np.ndarray:
-        if self.projection_network is not None:
-            return correct_projections(self.projection_network, inputs)
         if self.method == "li":
             return MetalSlice(inputs["ct"], inputs["bright"], self.frame.pixel_mm).interpolated()
-        return with_original_detail(inputs["ct"], inputs["nmar"], inputs["bright"], self.frame.pixel_mm)
+        network = self.projection_network
+        tissue = inputs["nmar"] if network is None else correct_projections(network, inputs)
+        return with_original_detail(inputs["ct"], tissue, inputs["bright"], self.frame.pixel_mm)

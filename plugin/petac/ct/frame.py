@@ -1,6 +1,7 @@
 """From a slice of any matrix and pixel size to one that the methods were made for, and back."""
 
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import torch
@@ -33,6 +34,10 @@ class Frame:
     @property
     def size(self) -> int:
         return max(64, -(-max(self.shape) // 16) * 16)
+
+    @property
+    def source_pixel_mm2(self) -> float:
+        return self.pixel_mm**2 * prod(self.shape) / prod(self.source_shape)
 
     def enter(self, image: np.ndarray, fill: float) -> np.ndarray:
         framed = np.full((self.size, self.size), fill, np.float32)

@@ -48,8 +48,7 @@ def look_closely(network: nn.Module, inputs: Inputs) -> Seen:
 
 
 def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
-    with inference(network):
-        return network(as_batch([inputs], network))[0, 0].cpu().numpy()
+    return _mean_of_flips(network, inputs, _FLIPS[:2])[0]
 
 
 def _mean_of_flips(network: nn.Module, inputs: Inputs, flips: tuple[tuple[int, ...], ...]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from petac.ct.attenuation import CT_CEILING_HU, check_kvp, hu_to_mu
+from petac.ct.attenuation import check_kvp, hu_to_mu
 from petac.ct.correction import CorrectedSlice, Corrector, Method
 from petac.ct.frame import Frame
 from petac.ct.implants import Implant, list_implants, solid_metal_mu

@@ -13,7 +13,8 @@ from petac.ct.planes import grown, pieces, pieces_touching
 
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
 _LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
-_LIKELY, _SURE = 0.7, 0.9
+_BRANCH_MM2, _BRANCH_MU_PER_CM = 40.0, 0.5  # beside a filled vein, a spot smaller and weaker is a branch of it
+_POSSIBLE, _LIKELY, _SURE = 0.01, 0.7, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +32,18 @@ class Masks:
         implant = np.where(solid & (original < _DOUBTFUL_METAL_HU), min(original.max(), CT_CEILING_HU), original)
         doubt = np.clip((_SURE - self.metal_probability) / (_SURE - 0.5), 0, 1)
         implant = implant - doubt * np.maximum(implant - _DOUBTFUL_METAL_HU, 0)
-        edge = grown(self.metal & (doubt == 0)) & (original > tissue_hu)
+        sure = self.metal & (doubt == 0)
+        edge = (grown(sure) | grown(sure, 2) & (self.metal_probability > _POSSIBLE)) & (original > tissue_hu)
         return np.select([self.metal, edge], [implant, np.minimum(original, _DOUBTFUL_METAL_HU)], tissue_hu)
 
 
 def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.ndarray | None) -> Masks:
     bright = original >= BRIGHT_HU
     metal, contrast = expit(frame.leave(seen.metal_logit)), expit(frame.leave(seen.contrast_logit))
-    # A bright patch is one thing or the other: half a screw, or half a vein, would be wrong either way.
-    labels, _ = pieces(grown(bright))
-    is_vein = np.bincount(labels.ravel(), (contrast - metal).ravel()) > 0
-    is_vein[0] = False
-    vein = is_vein[labels]
+    mu_per_cm = np.exp(frame.leave(seen.log_metal_mu))
+    vein = _veins(bright, metal, contrast, mu_per_cm, frame.source_pixel_mm2)
     metal = np.where(vein, 0, np.minimum(metal + contrast * bright, 1))
-    metal[(original >= _ONLY_METAL_HU) & ~pieces_touching(bright, metal > 0.5)] = 1
+    metal[original >= _ONLY_METAL_HU] = 1
     recognised = pieces_touching(metal > 0.5, bright & (metal > _LIKELY))
     if user_mask is not None:
         # The user overrules the network, wherever the scan is bright enough to allow it.
@@ -52,4 +51,22 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     chosen = recognised if user_mask is None else user_mask
     in_vein = pieces_touching((contrast > 0.5) | vein & bright, vein & bright) & ~grown(chosen)
     probability = metal if user_mask is None else user_mask.astype(np.float32)
-    return Masks(chosen, recognised, in_vein, probability, np.exp(frame.leave(seen.log_metal_mu)))
+    return Masks(chosen, recognised, in_vein, probability, mu_per_cm)
+
+
+def _veins(
+    bright: np.ndarray, metal: np.ndarray, contrast: np.ndarray, mu_per_cm: np.ndarray, pixel_mm2: float
+) -> np.ndarray:
+    """The bright patches that are contrast. Each is judged whole: half a screw or half a vein is wrong either way."""
+    labels, _ = pieces(grown(bright))
+    inside = labels > 0
+    area, as_metal, as_contrast, attenuation = (
+        np.bincount(labels[inside], values[inside], minlength=1)
+        for values in (bright, metal, contrast, metal * mu_per_cm)
+    )
+    # Metal seldom looks at all like contrast, while the densest contrast looks much like titanium.
+    is_vein = (2 * as_contrast > as_metal) & (as_contrast > area / 4)
+    small = area * pixel_mm2 < _BRANCH_MM2
+    if (is_vein & ~small).any():
+        is_vein |= small & (attenuation < _BRANCH_MU_PER_CM * as_metal)
+    return is_vein[labels]

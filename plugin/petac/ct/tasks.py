@@ -94,10 +94,10 @@ class DlpTask(_MarTask):
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
         batch = as_batch([_turned(_arrays(example), rng) for example in examples], network)
-        return image_loss(network(batch), batch, bool(network.squared_loss))
+        return image_loss(network(batch)[0], batch, bool(network.squared_loss))
 
     def error(self, network: nn.Module, example: Example) -> float:
-        return _rmse_hu(network(as_batch([_arrays(example)], network)), example)
+        return _rmse_hu(network(as_batch([_arrays(example)], network))[0], example)
 
 
 def _arrays(example: Example) -> dict[str, np.ndarray]:
