@@ -19,7 +19,7 @@ BRIGHT_HU = 2500
 
 _AIR_HU, _FAT_HU, _SOFT_HU, _BONE_HU = -1000, -100, 40, 350
 _HALO_MM = 6.0
-_SPLIT_MM, _WEAK_STREAK_HU = 16.0, 70.0
+_STREAK_WIDTH_MM, _SPLIT_MM, _WEAK_STREAK_HU = 1.0, 16.0, 70.0
 _PASSES, _PRIOR_UPDATES, _MOMENTUM = 4, 2, 0.5
 _LEAST_PATH = 30_000  # HU x pixels added to the prior's projection, so that rays through air divide safely
 
@@ -80,14 +80,16 @@ class MetalSlice:
 def with_original_detail(ct: np.ndarray, nmar: np.ndarray, bright: np.ndarray, pixel_mm: float) -> np.ndarray:
     """A frequency split: NMAR's coarse image with the scan's own detail, wherever the streaks are weak.
 
-    Interpolation discards all that the rays through the metal saw. Behind mild metal that is mostly anatomy.
+    Interpolation discards all that the rays through the metal saw. Behind mild metal that is mostly anatomy,
+    apart from the finest scale, which is noise, and the coarsest, which is beam hardening.
     """
     removed = np.where(grown(bright, 2), 0, np.clip(ct, -1024, CT_CEILING_HU) - nmar.astype(np.float32))
 
     def blurred(image: np.ndarray) -> np.ndarray:
         return doubled(doubled(ndimage.gaussian_filter(halved(halved(image)), _SPLIT_MM / pixel_mm / 4)))
 
-    return nmar + (removed - blurred(removed)) / (1 + (blurred(removed**2) / _WEAK_STREAK_HU**2) ** 2)
+    detail = doubled(ndimage.gaussian_filter(halved(removed), _STREAK_WIDTH_MM / pixel_mm / 2)) - blurred(removed)
+    return nmar + detail / (1 + (blurred(removed**2) / _WEAK_STREAK_HU**2) ** 2)
 
 
 def _interpolate(ct: np.ndarray, metal: np.ndarray, trace: np.ndarray) -> np.ndarray:
