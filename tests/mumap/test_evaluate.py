@@ -51,5 +51,8 @@ def test_the_command_scores_a_phantom():
 @pytest.mark.shared
 def test_scans_from_another_simulator(shared):
     command = [sys.executable, shared / "checks/score.py", "mumap", shared / "checks/mumap"]
-    means = json.loads(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1])
-    assert means["bone_dice"] >= 0.70
+    lines = subprocess.run(command, capture_output=True, check=True, text=True).stdout.splitlines()
+    means, timed = json.loads(lines[-1]), next(line.split() for line in lines if line.startswith("d690"))
+    assert means["bone_dice"] >= 0.8
+    assert means["worst_region_pct"] <= 4.2
+    assert float(timed[timed.index("defect_open") + 1]) >= 0.7
