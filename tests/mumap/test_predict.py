@@ -81,3 +81,9 @@ def test_hardware_is_taken_out_of_the_scan_and_put_into_the_map(scan, result):
     np.testing.assert_allclose(after.mu.values[couch.values > 0], 0.15, rtol=1e-4)
     assert abs(after.mu.values - couch.values - result.mu.values).sum() < 0.01 * result.mu.values.sum()
     assert not after.labels.values[couch.values > 0].any()
+
+
+def test_the_paper_s_network_ships_trained(scan, case, result):
+    other = predict_mumap(scan, model="sino2mumap-fbp")
+    assert other.model != result.model
+    assert figures(other, case.mu)["bone_dice"] > 0.6
