@@ -17,6 +17,7 @@ from petac.ct.planes import doubled, grown, pieces_touching
 Method = Literal["dli", "dlp", "nmar", "li"]
 
 _AIR_HU = -1000
+_DLI_DETAIL_SHARE = 0.3  # the network keeps most faint detail by itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ class Corrector:
             return CorrectedSlice(masks)
 
         if self.method == "dli":
-            tissue, error_hu = seen.hu, np.exp(seen.log_error_hu)
+            detail = with_original_detail(inputs["ct"], seen.hu, bright, frame.pixel_mm) - seen.hu
+            tissue, error_hu = seen.hu + _DLI_DETAIL_SHARE * detail, np.exp(seen.log_error_hu)
         else:
             # Bright enamel and contrast are measured well enough, and stay out of the trace.
             outshone = pieces_touching(bright, frame.enter(masks.metal, 0) > 0)

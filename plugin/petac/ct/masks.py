@@ -12,9 +12,9 @@ from petac.ct.nmar import BRIGHT_HU
 from petac.ct.planes import grown, pieces, pieces_touching
 
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
-_LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
+_LEAST_METAL_HU, _DOUBTFUL_METAL_HU, _CLIPPED_HU = 1800, 2100, 2900
 _BRANCH_MM2, _BRANCH_MU_PER_CM = 40.0, 0.5  # beside a filled vein, a spot smaller and weaker is a branch of it
-_POSSIBLE, _LIKELY, _SURE = 0.01, 0.7, 0.9
+_POSSIBLE, _LIKELY, _SURE = 0.15, 0.7, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class Masks:
         doubt = np.clip((_SURE - self.metal_probability) / (_SURE - 0.5), 0, 1)
         implant = implant - doubt * np.maximum(implant - _DOUBTFUL_METAL_HU, 0)
         sure = self.metal & (doubt == 0)
-        edge = (grown(sure) | grown(sure, 2) & (self.metal_probability > _POSSIBLE)) & (original > tissue_hu)
+        edge = grown(sure) | grown(sure, 2) & (original >= _CLIPPED_HU)
+        edge = (edge | grown(self.metal) & (self.metal_probability > _POSSIBLE)) & (original > tissue_hu)
         return np.select([self.metal, edge], [implant, np.minimum(original, _DOUBTFUL_METAL_HU)], tissue_hu)
 
 
@@ -64,8 +65,7 @@ def _veins(
         np.bincount(labels[inside], values[inside], minlength=1)
         for values in (bright, metal, contrast, metal * mu_per_cm)
     )
-    # Metal seldom looks at all like contrast, while the densest contrast looks much like titanium.
-    is_vein = (2 * as_contrast > as_metal) & (as_contrast > area / 4)
+    is_vein = as_contrast > np.maximum(as_metal, area / 4)
     small = area * pixel_mm2 < _BRANCH_MM2
     if (is_vein & ~small).any():
         is_vein |= small & (attenuation < _BRANCH_MU_PER_CM * as_metal)
