@@ -107,7 +107,9 @@ def test_any_matrix_and_pixel_size_comes_back_on_its_own_grid(zoom):
 
 def test_a_patient_cut_by_the_field_is_reported():
     clean = limb_scan(None).ct
-    assert not correct_ct(volume(clean)).warnings
+    on_couch = clean.copy()
+    on_couch[:, -4:] = 200
+    assert not correct_ct(volume(clean, on_couch)).warnings
     assert "runs out of the CT's field: 1" in correct_ct(volume(clean[60:])).warnings[0]
 
 

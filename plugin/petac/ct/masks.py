@@ -67,6 +67,6 @@ def _veins(
     )
     is_vein = as_contrast > np.maximum(as_metal, area / 4)
     small = area * pixel_mm2 < _BRANCH_MM2
-    if (is_vein & ~small).any():
-        is_vein |= small & (attenuation < _BRANCH_MU_PER_CM * as_metal)
-    return is_vein[labels]
+    if not (is_vein & ~small).any():
+        return np.zeros_like(bright)
+    return (is_vein | small & (attenuation < _BRANCH_MU_PER_CM * as_metal))[labels]
