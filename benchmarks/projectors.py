@@ -1,6 +1,6 @@
-"""CPU seconds a slice to project 512 x 512 to 1000 x 920 and to reconstruct it, beside ASTRA and RTK.
+"""CPU seconds a slice to project 512 x 512 to 1000 x 920 and to reconstruct it, beside ASTRA.
 
-The peers are not petac's dependencies: `pip install astra-toolbox itk-rtk` to include them.
+ASTRA is not a dependency of petac: `pip install astra-toolbox` to include it.
 """
 
 import time
@@ -47,25 +47,6 @@ def astra_parallel(image: np.ndarray) -> tuple[float, float]:
     )
 
 
-def rtk_parallel(image: np.ndarray) -> float:
-    import itk
-
-    itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(1)
-    geometry = itk.RTK.ThreeDCircularProjectionGeometry.New()
-    for view in range(VIEWS):
-        geometry.AddProjection(1000, 0, 180 * view / VIEWS)
-    slab = itk.image_from_array(np.repeat(image[:, None], 2, axis=1))
-    slab.SetOrigin([-(SIZE - 1) / 2, -0.5, -(SIZE - 1) / 2])
-
-    def run() -> None:
-        views = itk.image_from_array(np.zeros((VIEWS, 1, BINS), np.float32))
-        views.SetSpacing([BIN_MM, 1, 1])
-        views.SetOrigin([-(BINS - 1) / 2 * BIN_MM, 0, 0])
-        itk.RTK.joseph_forward_projection_image_filter(views, slab, geometry=geometry)
-
-    return best(run)
-
-
 def main() -> None:
     numba.config.NUMBA_NUM_THREADS = 1
     for name in BEAMS:
@@ -81,8 +62,6 @@ def main() -> None:
     image = np.random.default_rng(0).random((SIZE, SIZE), np.float32)
     if find_spec("astra"):
         print("ASTRA, parallel: project {:.2f}, FBP {:.2f}".format(*astra_parallel(image)))
-    if find_spec("itk.RTKPython"):
-        print(f"RTK, parallel: project {rtk_parallel(image):.2f}")
 
 
 if __name__ == "__main__":

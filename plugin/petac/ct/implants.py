@@ -11,6 +11,7 @@ from petac.ct.planes import grown, pieces
 from petac.imaging.volume import Volume
 
 _GENEROUS_MASK = 1.15
+_CAUTION = 0.92  # PET grows exponentially with mu, so an estimate that is too high harms more than one too low
 _MU_RANGE_PER_CM = (0.2, METALS["gold"].mu_per_cm)
 
 
@@ -43,7 +44,7 @@ def solid_metal_mu(found: Masks) -> np.ndarray:
             solid = piece if piece.sum() <= _GENEROUS_MASK * (piece & plausible[window]).sum() else agreed
             # The total that the network saw is spread over the user's pixels, if they are more.
             estimate = np.exp(np.log(found.metal_mu_per_cm[window][agreed]).mean()) * agreed.sum() / solid.sum()
-            mu[window][solid] = np.clip(estimate, *_MU_RANGE_PER_CM)
+            mu[window][solid] = np.clip(_CAUTION * estimate, *_MU_RANGE_PER_CM)
     return mu
 
 

@@ -20,7 +20,7 @@ _HU_PER_MASK_ERROR = 100.0
 
 
 def _paper_presets(batch_size: int) -> dict[str, Preset]:
-    """Arabi and Zaidi's HighResNet, with its L2 loss and Adam from 0.06 down to 0.01, for each choice of input."""
+    """The MAR paper's HighResNet, with its L2 loss and Adam from 0.06 down to 0.01, for each choice of input."""
     return {
         f"paper-{inputs}": Preset(
             {"backbone": "highresnet", "inputs": inputs},

@@ -1,7 +1,5 @@
 """The sample head scan, simulated from a procedural phantom."""
 
-from pathlib import Path
-
 import numpy as np
 
 from petac.imaging.volume import Volume
@@ -10,7 +8,6 @@ from petac.pet.layout import Layout
 from petac.pet.scanner import find_scanner
 from petac.pet.simulate import Protocol
 from petac.pet.sinogram import Sinogram
-from petac.pet.write import write_sinogram
 from petac.tomo.geometry import Grid
 
 SAMPLE_SEED = 2
@@ -22,9 +19,3 @@ def simulate_phantom_scan(rng: np.random.Generator) -> tuple[Sinogram, Volume]:
     setup = Setup(layout, Grid((108, 128), (2.0, 2.0), (4.0, -6.0)), Protocol(fwhm_mm=5.5))
     case = draw_case(setup, None, "test", rng, tracer="fdg")
     return setup.scan(case.activity, case.mu.values, rng), case.mu
-
-
-def write_sample(folder: Path) -> Path:
-    path = folder / "head.zip"
-    write_sinogram(simulate_phantom_scan(np.random.default_rng(SAMPLE_SEED))[0], path)
-    return path
