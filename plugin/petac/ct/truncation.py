@@ -13,7 +13,7 @@ _CUT_MM = 25.0
 def truncated_slices(ct: Volume) -> int:
     width, height, slices = ct.values.shape
     pixel_mm = ct.spacing_mm[0]
-    is_round = width == height and padding(ct.values[:, :, slices // 2]).any()
+    is_round = width == height and bool(padding(ct.values[:, :, slices // 2]).any())
     insets = (min(round(depth_mm / pixel_mm), min(width, height) // 4) for depth_mm in _DEPTHS_MM)
     tissue = np.all([_edge(ct.values, inset, is_round) > _TISSUE_HU for inset in insets], axis=0)
     return int((tissue.sum(0) * pixel_mm > _CUT_MM).sum())
