@@ -14,9 +14,10 @@ from pathlib import Path
 import numpy as np
 from simulated_pet import as_scanners_map, expected_counts, in_scanner, uptake
 
-from petac.ct.attenuation import CT_CEILING_HU, hu_to_mu
+from petac.ct.attenuation import hu_to_mu
 from petac.ct.mar import correct_ct
 from petac.ct.simulate import SimulatedSlice, simulate_slice
+from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.imaging.volume import Volume
 from petac.pet.layout import Layout, Segment
 from petac.pet.reconstruct import Settings, reconstruct

@@ -3,9 +3,10 @@
 import numpy as np
 
 from petac.errors import InputError
+from petac.imaging.hounsfield import CT_CEILING_HU
 
 WATER_MU_PER_CM = 0.096
-CT_CEILING_HU = 3071
+USUAL_KVP = 120.0
 
 # Carney et al., Med Phys 33:976 (2006): the tube voltage, the slope above the break in 1/cm a HU, and the break in HU.
 _KVP = (80, 100, 110, 120, 130, 140)
@@ -14,7 +15,7 @@ _BREAK_HU = (50, 52, 43, 47, 37, 30)
 _KVP_RANGE = (70, 150)
 
 
-def hu_to_mu(hu: np.ndarray, kvp: float = 120.0) -> np.ndarray:
+def hu_to_mu(hu: np.ndarray, kvp: float = USUAL_KVP) -> np.ndarray:
     """Tissue's mu in 1/cm. Values above the usual ceiling count as the ceiling: the curve does not hold for metal."""
     slope, break_hu = _curve(kvp)
     hu = np.clip(hu, -1000, CT_CEILING_HU, dtype=np.float32)

@@ -13,10 +13,10 @@ from petac.ct.inference import Inputs, correct_projections, look_at_bright_parts
 from petac.ct.masks import Masks, find_masks
 from petac.ct.nmar import BRIGHT_HU, MetalSlice, with_original_detail
 from petac.ct.planes import doubled, grown, pieces_touching
+from petac.imaging.hounsfield import AIR_HU
 
 Method = Literal["dli", "dlp", "nmar", "li"]
 
-_AIR_HU = -1000
 _DLI_DETAIL_SHARE = 0.3  # the network keeps most faint detail by itself
 
 
@@ -39,7 +39,7 @@ class Corrector:
     def correct(self, original: np.ndarray, user_mask: np.ndarray | None = None) -> CorrectedSlice:
         """The slice must have a bright or a marked pixel."""
         frame = self.frame
-        ct = frame.enter(np.maximum(original, -1024), _AIR_HU)
+        ct = frame.enter(np.maximum(original, -1024), AIR_HU)
         bright = frame.enter(original >= BRIGHT_HU, 0) > 0
         if user_mask is not None and user_mask.any():
             marked = frame.enter(user_mask, 0) > 0

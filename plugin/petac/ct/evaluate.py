@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, stats
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.mar import correct_ct
 from petac.ct.planes import grown
 from petac.ct.simulate import SimulatedSlice, simulate_slice
+from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.imaging.volume import Volume
 from petac.learning.store import ModelStore
 

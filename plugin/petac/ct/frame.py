@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from petac.ct.attenuation import CT_CEILING_HU
+from petac.imaging.hounsfield import CT_CEILING_HU
 
 _PIXEL_RANGE_MM = (0.42, 1.4)  # of the training scans
 _LARGEST_SIDE = 768

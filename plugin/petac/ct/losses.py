@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.examples import CONTRAST, METAL, PADDING
 from petac.ct.networks import Batch, Findings
+from petac.imaging.hounsfield import CT_CEILING_HU
 
 _UNIT_HU = 100.0
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from petac.ct.attenuation import check_kvp, hu_to_mu
+from petac.ct.attenuation import USUAL_KVP, check_kvp, hu_to_mu
 from petac.ct.correction import CorrectedSlice, Corrector, Method
 from petac.ct.frame import Frame
 from petac.ct.implants import Implant, list_implants, solid_metal_mu
@@ -41,7 +41,7 @@ def correct_ct(
     method: str = "dli",
     *,
     metal_mask: np.ndarray | None = None,
-    kvp: float = 120.0,
+    kvp: float = USUAL_KVP,
     material: str | None = None,
     store: ModelStore | None = None,
     model: str | None = None,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.frame import Frame
 from petac.ct.inference import Seen
 from petac.ct.nmar import BRIGHT_HU
 from petac.ct.planes import grown, pieces, pieces_touching
+from petac.imaging.hounsfield import CT_CEILING_HU
 
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
 _LEAST_METAL_HU, _DOUBTFUL_METAL_HU, _CLIPPED_HU = 1800, 2100, 2900

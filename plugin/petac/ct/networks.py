@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.trace import Reprojection
+from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.unet import UNet
 from petac.tomo import differentiable
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.planes import doubled, grown, halved, padding
 from petac.ct.trace import Reprojection, bridge
+from petac.imaging.hounsfield import AIR_HU, CT_CEILING_HU
 
 BRIGHT_HU = 2500
 """Whatever is brighter may be metal."""
 
-_AIR_HU, _FAT_HU, _SOFT_HU, _BONE_HU = -1000, -100, 40, 350
+_FAT_HU, _SOFT_HU, _BONE_HU = -100, 40, 350
 _HALO_MM = 6.0
 _STREAK_WIDTH_MM, _SPLIT_MM, _WEAK_STREAK_HU = 1.0, 16.0, 70.0
 _PASSES, _PRIOR_UPDATES, _MOMENTUM = 4, 2, 0.5
@@ -39,7 +39,7 @@ class _Level:
         detail = self.ct - artefact - prior
         np.minimum(detail, 0, out=detail, where=self.at_floor)
         detail[self.unknown] = 0
-        measured, expected = np.moveaxis(scanner.project(np.stack([detail, prior - _AIR_HU], -1)), -1, 0)
+        measured, expected = np.moveaxis(scanner.project(np.stack([detail, prior - AIR_HU], -1)), -1, 0)
         expected = np.maximum(expected, 0) + _LEAST_PATH
         change = scanner.reconstruct(measured - bridge(measured / expected, self.trace) * expected)
         return artefact + change, prior + detail - change
@@ -52,7 +52,7 @@ class MetalSlice:
         self.ct = np.clip(ct, -1024, CT_CEILING_HU).astype(np.float32)
         self.bright, self.pixel_mm = bright, pixel_mm
         self.padding = padding(self.ct)
-        unknown, at_floor = grown(bright) | self.padding, self.ct <= min(self.ct.min(), _AIR_HU) + 2
+        unknown, at_floor = grown(bright) | self.padding, self.ct <= min(self.ct.min(), AIR_HU) + 2
         size = len(ct)
         self._fine = _Level(self.ct, unknown, at_floor, Reprojection(size).trace(bright, margin=1.5))
         coarse_trace = Reprojection(size // 2).trace(halved(bright) > 0, margin=1.0)
@@ -95,7 +95,7 @@ def with_original_detail(ct: np.ndarray, nmar: np.ndarray, bright: np.ndarray, p
 def _interpolate(ct: np.ndarray, metal: np.ndarray, trace: np.ndarray) -> np.ndarray:
     scanner = Reprojection(len(ct))
     tissue = np.where(metal, np.float32(_SOFT_HU), ct)
-    measured = scanner.project(tissue - _AIR_HU)
+    measured = scanner.project(tissue - AIR_HU)
     return tissue - scanner.reconstruct(measured - bridge(measured, trace))
 
 
@@ -103,4 +103,4 @@ def _tissue_classes(image: np.ndarray, halo: np.ndarray) -> np.ndarray:
     """Bone and lung keep their values; air, fat and soft tissue become flat, and lose their streaks."""
     smooth = ndimage.gaussian_filter(image, 0.6)
     classes = [smooth < -900, smooth < -500, halo, smooth < -50, smooth < _BONE_HU]
-    return np.select(classes, [_AIR_HU, smooth, _SOFT_HU, _FAT_HU, _SOFT_HU], smooth).astype(np.float32)
+    return np.select(classes, [AIR_HU, smooth, _SOFT_HU, _FAT_HU, _SOFT_HU], smooth).astype(np.float32)

@@ -17,9 +17,9 @@ from petac.ct.simulator import implants
 from petac.ct.simulator.canvas import Canvas
 from petac.ct.simulator.scanner import CtScanner
 from petac.errors import InputError
+from petac.imaging.hounsfield import AIR_HU
 from petac.learning.task import Example, SiteCase
 
-_AIR_HU = -1000
 _LEAST_TISSUE_MM2 = 3000
 _LEAST_METAL_HU = 1000
 
@@ -35,7 +35,7 @@ def site_examples(case: SiteCase, rng: np.random.Generator, with_masks: bool) ->
         raise InputError("most of the metal label lies on soft tissue or air")
 
     def framed(k: int) -> np.ndarray:
-        return frame.enter(np.maximum(values[:, :, k], -1024), _AIR_HU)
+        return frame.enter(np.maximum(values[:, :, k], -1024), AIR_HU)
 
     marked, bright = mask.any((0, 1)), values.max((0, 1)) >= BRIGHT_HU
     in_patient = (
@@ -48,7 +48,7 @@ def site_examples(case: SiteCase, rng: np.random.Generator, with_masks: bool) ->
             k = labelled[number]
             yield labelled_example(framed(k), frame.enter(mask[:, :, k], 0) > 0.5, frame.pixel_mm, rng)
         if len(clean):
-            patient = Canvas(np.maximum(framed(rng.choice(clean)), _AIR_HU), frame.pixel_mm)
+            patient = Canvas(np.maximum(framed(rng.choice(clean)), AIR_HU), frame.pixel_mm)
             if marked.any() and rng.random() < 0.6:
                 outline = Canvas(frame.enter(mask[:, :, rng.choice(np.flatnonzero(marked))], 0), frame.pixel_mm)
                 inserts = implants.shaped_like(outline, rng)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from petac.ct.attenuation import CT_CEILING_HU
 from petac.ct.examples import METAL, PADDING, simulated_example
 from petac.ct.losses import findings_loss, image_loss, texture_loss
 from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
 from petac.ct.planes import grown
 from petac.ct.simulate import simulate_slice
+from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.task import Example, Preset, SiteCase, Split, Task
 
 _CROPS = (128, 128, 160, 160, 192, 256)

@@ -7,7 +7,7 @@ from petac.errors import InputError
 
 AIR_HU = -1000
 LOWEST_HU = -1024
-HIGHEST_ORDINARY_HU = 3071
+CT_CEILING_HU = 3071
 _DENSEST_AIR_HU = -850
 _LEAST_AIR_SHARE = 0.01
 _LEAST_FILL_PIXELS = 16  # noise gives no patch of one value as large
@@ -34,7 +34,7 @@ def clear_dense_padding(hu: np.ndarray, declared_hu: float | None = None) -> boo
     for plane in hu.T:
         corners = plane[_CORNERS]
         value = corners[0]
-        is_padding = value > HIGHEST_ORDINARY_HU or (declared_hu is not None and abs(value - declared_hu) < 0.01)
+        is_padding = value > CT_CEILING_HU or (declared_hu is not None and abs(value - declared_hu) < 0.01)
         if is_padding and value > _DENSEST_AIR_HU and (corners == value).all():
             found |= _clear_from_corners(plane, value, 1)
         elif has_air and not corners.all():

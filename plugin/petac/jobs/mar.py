@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from petac.ct.attenuation import check_kvp
+from petac.ct.attenuation import USUAL_KVP, check_kvp
 from petac.ct.mar import Implant, correct_ct
 from petac.ct.nmar import BRIGHT_HU
 from petac.imaging.ct import CtScan, read_ct
@@ -23,8 +23,6 @@ from petac.tomo.threads import map_threads
 
 if TYPE_CHECKING:
     from petac.learning.store import ModelStore
-
-USUAL_KVP = 120.0
 
 
 def run_mar(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pydicom.dataset import Dataset
 
-from petac.ct.attenuation import hu_to_mu
+from petac.ct.attenuation import USUAL_KVP, hu_to_mu
 from petac.errors import InputError
 from petac.imaging.ct import CtScan, read_ct, read_ct_series
 from petac.imaging.dicom import ct_header
@@ -89,7 +89,7 @@ def _store(options: ReconOptions) -> "ModelStore | None":
 
 
 def _from_ct(scan: CtScan, path: Path, options: ReconOptions) -> SourcedMap:
-    from petac.jobs.mar import USUAL_KVP, correct_scan
+    from petac.jobs.mar import correct_scan
 
     study = scan.dicom.header if scan.dicom else None
     if options.mar == "none":

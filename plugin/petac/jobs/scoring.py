@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from petac.ct.attenuation import USUAL_KVP
 from petac.ct.mar import MarResult, correct_ct
 from petac.imaging.ct import read_ct
-from petac.jobs.mar import USUAL_KVP
 from petac.learning.selection import Score, features_of
 from petac.learning.store import ModelStore
 from petac.mumap.predict import predict_mumap

@@ -57,7 +57,3 @@ def ellipsoid(points_mm: np.ndarray, centre_mm: ArrayLike, radii_mm: ArrayLike, 
 
 def blend(under: np.ndarray | float, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:
     return under + share * (over - under)
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

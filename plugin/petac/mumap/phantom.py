@@ -3,7 +3,8 @@
 import numpy as np
 
 from petac.imaging.volume import Volume
-from petac.mumap.fields import blend, ellipsoid, log_uniform, positions_mm, smooth_noise, step
+from petac.learning.draws import log_uniform
+from petac.mumap.fields import blend, ellipsoid, positions_mm, smooth_noise, step
 
 _Parts = list[tuple[tuple[float, ...], tuple[float, ...]]]
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from petac.ct.attenuation import hu_to_mu
 from petac.imaging.volume import Volume
+from petac.learning.draws import log_uniform
 from petac.learning.task import Split
 from petac.mumap.cranium import prepare_head
-from petac.mumap.fields import log_uniform, positions_mm, step
+from petac.mumap.fields import positions_mm, step
 from petac.mumap.library import load_brain, load_head, patients
 from petac.mumap.phantom import foreign_object, phantom_head
 from petac.mumap.subject import Subject, pose_subject

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, optimize
 from scipy.spatial.transform import Rotation
 
-from petac.ct.attenuation import hu_to_mu
+from petac.ct.attenuation import USUAL_KVP, hu_to_mu
 from petac.errors import InputError
 from petac.imaging.ct import read_ct
 from petac.imaging.volume import Volume
@@ -36,7 +36,7 @@ def site_examples(case: SiteCase) -> Iterator[Example]:
     if case.paired_ct is not None:
         scan = read_ct(case.paired_ct)
         ct = scan.volume()
-        mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, scan.kvp or 120.0))), seen.mu)
+        mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, scan.kvp or USUAL_KVP))), seen.mu)
         example = dict(labelled(frame, mu))
         known = ~((example["mu"] > CLASS_EDGES_PER_CM[0]) & ~_holds(mu, points)).any((0, 1))
         known &= _holds(mu, points).any((0, 1))

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from petac.learning.draws import log_uniform
 from petac.mumap.cranium import Cavity
-from petac.mumap.fields import blend, ellipsoid, log_uniform, sample, smooth_noise, step
+from petac.mumap.fields import blend, ellipsoid, sample, smooth_noise, step
 from petac.mumap.library import Brain
 from petac.mumap.subject import Subject
 

@@ -37,10 +37,6 @@ def direction(angle_rad: float) -> np.ndarray:
     return np.array([np.cos(angle_rad), np.sin(angle_rad)])
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
 @dataclass(frozen=True, eq=False)
 class Canvas:
     values: np.ndarray

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from petac.ct.simulator.canvas import Blob, Canvas, direction, log_uniform
+from petac.ct.simulator.canvas import Blob, Canvas, direction
+from petac.learning.draws import log_uniform
 
 CONTRAST = "iodine"
 

@@ -3,15 +3,16 @@
 import numpy as np
 
 from petac.ct.simulator.canvas import Blob, Canvas, direction
+from petac.imaging.hounsfield import AIR_HU
 
-_FAT_HU, _MUSCLE_HU, _AIR_HU = -100, 45, -1000
+_FAT_HU, _MUSCLE_HU = -100, 45
 
 
 def draw_head(canvas: Canvas, rng: np.random.Generator) -> None:
     """At the level of the mouth, which `draw_jaw` then fills."""
     outline = Blob((0, 0), (rng.uniform(62, 76), rng.uniform(85, 98)), power=2.2).roughened(rng, 0.012)
     _draw_flesh(canvas, outline, rng, fat_mm=rng.uniform(4, 9))
-    canvas.paint(Blob((0, 6), (rng.uniform(8, 14), rng.uniform(4, 7))).roughened(rng, 0.1), _AIR_HU, edge_mm=1)
+    canvas.paint(Blob((0, 6), (rng.uniform(8, 14), rng.uniform(4, 7))).roughened(rng, 0.1), AIR_HU, edge_mm=1)
     _draw_vertebra(canvas, rng, 26, scale=0.6)
 
 
@@ -22,7 +23,7 @@ def draw_pelvis(canvas: Canvas, rng: np.random.Generator) -> None:
     canvas.paint(Blob((0, -22), (rng.uniform(25, 38), 26)).roughened(rng, 0.04), 10, edge_mm=1)
     rectum = Blob((0, 36), (16, 14)).roughened(rng, 0.06)
     canvas.paint(rectum, _MUSCLE_HU, edge_mm=1)
-    canvas.paint(rectum.grown(-rng.uniform(5, 10)), _AIR_HU, edge_mm=1)
+    canvas.paint(rectum.grown(-rng.uniform(5, 10)), AIR_HU, edge_mm=1)
     marrow, hip_mm, head_mm = 230 + 60 * canvas.texture(rng, 4), rng.uniform(82, 92), rng.uniform(20, 25)
     for side in (-1, 1):
         canvas.paint_bone(Blob((side * (hip_mm - 14), 0), (22, 46), power=2.4).roughened(rng, 0.04), rng, 2, marrow)
@@ -42,7 +43,7 @@ def draw_trunk(canvas: Canvas, rng: np.random.Generator) -> None:
     for _ in range(9):
         loop = Blob((rng.uniform(-25, 0.55 * wide_mm), rng.uniform(-55, -15)), tuple(rng.uniform(8, 16, 2)))
         canvas.paint(loop.roughened(rng, 0.08), 35, edge_mm=1)
-        canvas.paint(loop.grown(-5).roughened(rng, 0.1), rng.choice([_AIR_HU, 10, 10, 200]), edge_mm=1)
+        canvas.paint(loop.grown(-5).roughened(rng, 0.1), rng.choice([AIR_HU, 10, 10, 200]), edge_mm=1)
     spine_mm = deep_mm - fat_mm - 66
     canvas.paint(Blob((9, spine_mm - 31), (10, 10)), rng.uniform(45, 220), edge_mm=1)
     for side in (-1, 1):
@@ -68,7 +69,7 @@ def draw_couch(canvas: Canvas, rng: np.random.Generator) -> None:
     top_mm = back_mm - rng.uniform(0, 25) * (x / half_mm) ** 2
     depth_mm = np.minimum(y - top_mm, top_mm + thick_mm * (1 - abs(x / half_mm) ** rng.uniform(2, 8)) - y)
     shell = np.exp(-np.minimum((depth_mm / rng.uniform(0.8, 2)) ** 2, 30))
-    couch = _AIR_HU + rng.uniform(500, 1500) * shell + rng.uniform(20, 110) * (depth_mm > 0)
+    couch = AIR_HU + rng.uniform(500, 1500) * shell + rng.uniform(20, 110) * (depth_mm > 0)
     np.maximum(canvas.values, couch, out=canvas.values)
 
 

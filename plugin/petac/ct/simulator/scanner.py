@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from petac.ct.simulator.canvas import Canvas, log_uniform
+from petac.ct.simulator.canvas import Canvas
 from petac.ct.simulator.implants import Insert
 from petac.ct.simulator.spectra import BONE, WATER, detected_spectrum, mu_per_mm
+from petac.learning.draws import log_uniform
 from petac.tomo.fbp import fbp
 from petac.tomo.filters import Window
 from petac.tomo.geometry import FanBeam, Grid
