@@ -1,12 +1,13 @@
 """Ordinary-Poisson OSEM: every correction sits in the model, and the counts stay as they were measured."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit
-from scipy import ndimage
 
+from petac.pet import gpu
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
+from petac.pet.osem_steps import ArraySteps, Steps, gaussian
 from petac.pet.projector import Projector
 from petac.pet.sinogram import Sinogram, scanner_affine
 from petac.tomo.geometry import Grid
@@ -23,11 +24,11 @@ def field_of_view(layout: Layout, grid: Grid) -> np.ndarray:
 
 def blur(image: np.ndarray, fwhm_mm: float | np.ndarray, layout: Layout, grid: Grid) -> np.ndarray:
     """A Gaussian that keeps the total, and is its own adjoint."""
-    if not np.any(fwhm_mm):
-        return image
-    return ndimage.gaussian_filter(
-        image, fwhm_mm / FWHM_PER_SIGMA / np.diag(scanner_affine(layout, grid))[:3], truncate=3
-    )
+    return gaussian(image, _sigma_voxels(fwhm_mm, layout, grid))
+
+
+def _sigma_voxels(fwhm_mm: float | np.ndarray, layout: Layout, grid: Grid) -> np.ndarray:
+    return fwhm_mm / FWHM_PER_SIGMA / np.diag(scanner_affine(layout, grid))[:3]
 
 
 def subset_count(layout: Layout, wanted: int) -> int:
@@ -46,23 +47,22 @@ class Osem:
         psf_fwhm_mm: float = 0.0,
     ) -> None:
         layout = sinogram.layout
-        self._sinogram, self._survival, self._projector = sinogram, survival, Projector(layout, grid)
         # A line only touches the pixels beside it, so pixels finer than the bins need the rest of a bin's width.
         aperture = [max(layout.central_bin_mm**2 - pixel_mm**2, 0) / 6 for pixel_mm in grid.pixel_mm]
         aperture = [variance if variance > layout.central_bin_mm**2 / 24 else 0 for variance in aperture]
-        self._fwhm_mm = np.sqrt(psf_fwhm_mm**2 + FWHM_PER_SIGMA**2 * np.array([*aperture, 0]))
+        fwhm_mm = np.sqrt(psf_fwhm_mm**2 + FWHM_PER_SIGMA**2 * np.array([*aperture, 0]))
+        self._steps = steps = _steps(Projector(layout, grid), _sigma_voxels(fwhm_mm, layout, grid))
+        self._counts, self._sensitivity = steps.keep(sinogram.counts), steps.keep(sinogram.sensitivity)
+        self._survival, self._randoms = (
+            None if values is None else steps.keep(values) for values in (survival, sinogram.randoms)
+        )
         count = subset_count(layout, subsets)
         self._subsets = [slice(first, None, count) for first in range(count)]
-        self._seen = [
-            self._adjoint(np.broadcast_to(self._weights(views), self._counts(views).shape), views)
-            for views in self._subsets
-        ]
-        total = np.zeros(self._projector.image_shape, np.float32)
-        for seen in self._seen:
-            total += seen
+        self._seen = [steps.adjoint(self._weights(views), views) for views in self._subsets]
+        total = steps.get(sum(self._seen))
         self._support = field_of_view(layout, grid) & (total > 0)
         counts = max(sinogram.counts.sum(dtype=np.float64), 0)
-        self._level = counts / max(total.sum(dtype=np.float64, where=self._support), 1e-30)
+        self._level = float(counts / max(total.sum(dtype=np.float64, where=self._support), 1e-30))
 
     def run(
         self,
@@ -72,48 +72,40 @@ class Osem:
         progress: Callable[[int, int], None] | None = None,
     ) -> np.ndarray:
         """`scatter` is for one unit of sensitivity, as `single_scatter` gives it."""
-        image = np.multiply(self._support, self._level if start is None else start, dtype=np.float32, order="C")
-        steps = iterations * len(self._subsets)
-        for step in range(steps):
-            views, seen = self._subsets[step % len(self._subsets)], self._seen[step % len(self._subsets)]
+        steps, updates = self._steps, iterations * len(self._subsets)
+        level = self._level if start is None else start
+        image = steps.put(np.multiply(self._support, level, dtype=np.float32, order="C"))
+        background = None if scatter is None else steps.keep(scatter)
+        for done in range(updates):
+            views, seen = self._subsets[done % len(self._subsets)], self._seen[done % len(self._subsets)]
             weights = self._weights(views)
-            expected = self._projector.forward(self._blur(image), views)
+            expected = steps.forward(image, views)
             expected *= weights
-            if scatter is not None:
-                expected += scatter[views] * _of_views(self._sinogram.sensitivity, views)
-            if self._sinogram.randoms is not None:
-                expected += _of_views(self._sinogram.randoms, views)
-            ratio = np.divide(weights, expected, out=expected, where=expected > 1e-20 * self._level)
-            ratio *= self._counts(views)
-            _update(image.ravel(), self._adjoint(ratio, views).ravel(), seen.ravel(), np.float32(1e-9 * self._level))
+            if background is not None:
+                expected += self._of_views(background, views) * self._of_views(self._sensitivity, views)
+            if self._randoms is not None:
+                expected += self._of_views(self._randoms, views)
+            ratio = steps.divide(weights, expected, 1e-20 * self._level)
+            ratio *= self._of_views(self._counts, views)
+            steps.update(image, steps.adjoint(ratio, views), seen, 1e-9 * self._level)
             if progress:
-                progress(step + 1, steps)
-        return image
+                progress(done + 1, updates)
+        return steps.get(image)
 
-    def _counts(self, views: slice) -> np.ndarray:
-        return self._sinogram.counts[views]
+    def _weights(self, views: slice) -> Any:
+        sensitivity = self._of_views(self._sensitivity, views)
+        return sensitivity if self._survival is None else sensitivity * self._of_views(self._survival, views)
 
-    def _weights(self, views: slice) -> np.ndarray:
-        sensitivity = _of_views(self._sinogram.sensitivity, views)
-        return sensitivity if self._survival is None else sensitivity * self._survival[views]
-
-    def _blur(self, image: np.ndarray) -> np.ndarray:
-        return blur(image, self._fwhm_mm, self._projector.layout, self._projector.grid)
-
-    def _adjoint(self, values: np.ndarray, views: slice) -> np.ndarray:
-        return self._blur(self._projector.adjoint(values, views))
+    def _of_views(self, values: Any, views: slice) -> Any:
+        return self._steps.put(values if len(values) == 1 else values[views])
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
-def _update(image: np.ndarray, ratios: np.ndarray, seen: np.ndarray, floor: np.float32) -> None:
-    """A voxel that the subset does not see is left alone, and none falls to 0, from which it could never come back."""
-    for voxel in range(len(image)):
-        value = image[voxel]
-        image[voxel] = max(value * (ratios[voxel] / seen[voxel]), floor) if (value > 0) & (seen[voxel] > 0) else value
+def _steps(projector: Projector, sigma_voxels: np.ndarray) -> Steps:
+    if device := gpu.tensor_device():
+        from petac.pet.tensor_steps import TensorSteps
 
-
-def _of_views(values: np.ndarray, views: slice) -> np.ndarray:
-    return values if len(values) == 1 else values[views]
+        return TensorSteps(projector, sigma_voxels, device)
+    return ArraySteps(projector, sigma_voxels)
 
 
 def osem(

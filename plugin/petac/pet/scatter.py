@@ -13,9 +13,9 @@ from scipy import interpolate, special
 from petac.imaging.resample import resample
 from petac.imaging.volume import Volume
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
-from petac.pet.projector import tof_weights
 from petac.pet.scatter_kernels import sum_pairs, trace_paths
 from petac.pet.sinogram import scanner_affine
+from petac.pet.slabs import tof_weights
 from petac.tomo.geometry import Grid, centred
 from petac.tomo.threads import map_threads
 
