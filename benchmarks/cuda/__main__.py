@@ -1,6 +1,7 @@
 """Each CUDA path against the CPU's: the largest difference and both times. On a GPU machine: python -m benchmarks.cuda
 
 The GPU's first call builds its matrices, so it is timed apart. CPU times leave out Numba's compilation.
+This is a folder with no __init__.py because a cuda.py would hide the package `cuda`, which torch imports.
 """
 
 import os
