@@ -14,7 +14,7 @@ from tests.learning.toy import draw
 def test_singular_vectors_are_kept_and_values_come_near_one(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 1e-4
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    inner = left.T @ orthogonalised(matrix).float() @ right.T
+    inner = left.T @ orthogonalised(torch.stack([matrix, 1e3 * matrix]))[0].float() @ right.T
     assert inner.diag().tolist() == pytest.approx([0.93] * 16, abs=0.3)
     assert (inner - inner.diag().diag()).abs().max() < 0.05
 

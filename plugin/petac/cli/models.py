@@ -39,7 +39,7 @@ def compare(
     trainable(name)
     store = _store(site)
     cards = [store.card(name, version) for version in versions] if versions else list(store.versions(name).values())
-    fields = ("created", "parent", "data", "commands", "seed", "steps", "cpu_minutes", "verdict")
+    fields = ("created", "parent", "data", "commands", "seed", "steps", "cpu_minutes", "gpu_minutes", "verdict")
     rows = [[field, *(getattr(card, field) for card in cards)] for field in fields]
     for figure in dict.fromkeys(figure for card in cards for figure in card.figures):
         rows.append([figure, *(card.figures.get(figure) for card in cards)])

@@ -18,13 +18,14 @@ def train(
     held_out: Annotated[int, Option(min=0, help="Scans of other patients, to measure the error on.")] = 8,
     preset: Annotated[str, Option(help="The architecture and its recipe.")] = "default",
     steps: Annotated[int | None, Option(min=1, help="The budget, in steps.")] = None,
-    minutes: Annotated[float | None, Option(min=0.001, help="The budget, in CPU minutes a process.")] = None,
+    minutes: Annotated[float | None, Option(min=0.001, help="The budget, in CPU or GPU minutes.")] = None,
     batch_size: Annotated[int | None, Option(min=1)] = None,
     batches_per_step: Annotated[int, Option(min=1, help="Batches whose gradients each process adds up.")] = 1,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     start_from: Annotated[str | None, Option("--from", help="A .safetensors file or a packaged model.")] = None,
     site: Annotated[Path | None, Option(help="Learn from this site's cases, as a viewer's Train does.")] = None,
+    workers: Annotated[int, Option(min=1, help="Processes that simulate, on a CPU core each.")] = 1,
     simulate_only: Annotated[bool, Option("--simulate-only", help="Fill the cache and stop.")] = False,
 ) -> None:
     """Train a network on simulated scans, or on a site's cases. Run the same command again to resume."""
@@ -58,6 +59,7 @@ def train(
         learning_rate=learning_rate,
         seed=seed,
         start_from=start_from,
+        workers=workers,
     )
     with Progress(transient=True, refresh_per_second=1) as bars:
         bar, printed = bars.add_task("Starting", total=None), set()
@@ -76,7 +78,7 @@ def train(
         if simulate_only or out is None:
             job.fill_cache(training, simulated)
         elif card := job.train(training, out, simulated, trained):
-            echo(f"{card.version} is in {out}, after {card.steps} steps and {card.cpu_minutes} CPU minutes.")
+            echo(f"{card.version} is in {out}, after {card.steps} steps.")
 
 
 def _train_at_site(name: str, site: Path, steps: int | None, minutes: float | None, seed: int) -> None:

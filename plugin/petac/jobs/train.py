@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from petac.jobs.tasks import load_task, trainable
 from petac.learning.atomic import write_json
 from petac.learning.cache import Cache
 from petac.learning.card import Card, credits_of, read_card
-from petac.learning.loop import Run
+from petac.learning.loop import Run, fast_cpu
 from petac.learning.processes import Processes, joined_processes
 from petac.learning.progress import Progress
 from petac.learning.schedule import Recipe
 from petac.learning.store import ModelStore
 from petac.learning.task import Split, Task
 from petac.learning.weights import read_model
+from petac.learning.workers import map_on_cores
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,13 @@ class Training:
     learning_rate: float | None = None
     seed: int = 0
     start_from: str | None = None
+    workers: int = 1
 
     def command(self) -> str:
         """For the card, so with the names of files and folders but not where they were."""
         words = ["petac", "train", self.name]
         for option, value in asdict(self).items():
-            if option != "name" and value is not None:
+            if option not in ("name", "workers") and value is not None:
                 text = Path(value).resolve().name if option in ("cache", "anatomy", "start_from") else str(value)
                 words += ["--" + option.removeprefix("start_").replace("_", "-"), text]
         return shlex.join(words)
@@ -64,8 +67,8 @@ def fill_cache(
     missing = processes.agree(missing)
     origin = _origin(training, growing=bool(missing))
     share = missing[processes.rank :: processes.count]
-    for done, (split, number) in enumerate(share, 1):
-        folders[split].simulate(task, training.anatomy, origin["seed"], number)
+    simulate = partial(_simulate, task, folders, training.anatomy, origin["seed"])
+    for done, _ in enumerate(map_on_cores(simulate, share, training.workers), 1):
         report(done, len(share))
     processes.wait()
     return origin
@@ -101,6 +104,12 @@ def train(
         return None
     replace(run.progress, state="finished").write(out)
     return read_card(run.weights)
+
+
+def _simulate(task: Task, caches: dict[Split, Cache], anatomy: Path | None, seed: int, scan: tuple[Split, int]) -> None:
+    split, number = scan
+    with fast_cpu():
+        caches[split].simulate(task, anatomy, seed, number)
 
 
 def _recipe(task: Task, training: Training) -> Recipe:

@@ -13,7 +13,7 @@ from petac.learning.atomic import write_json
 
 @dataclass(frozen=True)
 class Card:
-    """The data, credits, commands and CPU minutes include those of the weights that training started from."""
+    """The data, credits, commands and minutes include those of the weights that training started from."""
 
     task: str
     architecture: dict[str, Any]
@@ -27,6 +27,7 @@ class Card:
     seed: int = 0
     steps: int = 0
     cpu_minutes: float = 0.0
+    gpu_minutes: float = 0.0
     figures: dict[str, Any] = field(default_factory=dict)
     verdict: str | None = None
     """For a site's model, why it was or was not promoted."""
@@ -37,7 +38,13 @@ class Card:
 
     def child(self) -> "Card":
         """The card of a model that starts from this one, before it is trained."""
-        return Card(self.task, self.architecture, parent=self.version, cpu_minutes=self.cpu_minutes).after(self)
+        child = Card(self.task, self.architecture, parent=self.version)
+        return replace(child, cpu_minutes=self.cpu_minutes, gpu_minutes=self.gpu_minutes).after(self)
+
+    def after_training(self, minutes: float, on_gpu: bool) -> "Card":
+        if on_gpu:
+            return replace(self, gpu_minutes=round(self.gpu_minutes + minutes, 2))
+        return replace(self, cpu_minutes=round(self.cpu_minutes + minutes, 2))
 
     def after(self, earlier: "Card") -> "Card":
         """This card, with the earlier one's data, credits and commands in front of its own."""

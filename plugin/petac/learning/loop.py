@@ -60,11 +60,12 @@ class Run:
         progress = self.progress
         progress.state = "training"
         progress.fraction = self.recipe.spent(progress.step, progress.cpu_seconds)
-        began, saved_at = time.process_time() - progress.cpu_seconds, progress.cpu_seconds
+        clock = time.process_time if learner.device.type == "cpu" else time.monotonic
+        began, saved_at = clock() - progress.cpu_seconds, progress.cpu_seconds
         reported_at, skipped = -math.inf, 0
         if self.processes.leads:
             self.report(progress)
-        with _fast_cpu():
+        with fast_cpu():
             while progress.fraction < 1:
                 tenth = int(10 * progress.fraction)
                 middle = self.recipe.spent(progress.step + 0.5, progress.cpu_seconds)
@@ -72,7 +73,7 @@ class Run:
                 rate = learning_rate(self.recipe.preset, middle, errors)
                 loss = learner.step(progress.step, draw, self.processes.agree(rate))
                 skipped = skipped + 1 if loss is None else 0
-                self._count(loss, self.processes.agree(time.process_time() - began))
+                self._count(loss, self.processes.agree(clock() - began))
                 if skipped == _MAX_SKIPPED_IN_A_ROW or (progress.fraction == 1 and progress.loss is None):
                     raise ModelError(f"Training stopped: the loss was not finite for {skipped} steps in a row.")
                 if not self.processes.leads:
@@ -107,10 +108,9 @@ class Run:
     def _save(self, learner: Learner) -> None:
         progress = self.progress
         card = replace(
-            self.card,
+            self.card.after_training(self.processes.count * progress.cpu_seconds / 60, learner.device.type != "cpu"),
             seed=self.recipe.seed,
             steps=progress.step,
-            cpu_minutes=round(self.card.cpu_minutes + self.processes.count * progress.cpu_seconds / 60, 2),
             figures={"held_out_error": progress.errors[-1]["error"]} if progress.errors else {},
         )
         # Weights first: a run whose checkpoint is at the last step then always has that step's weights.
@@ -140,7 +140,7 @@ def mean_error(task: Task, network: nn.Module, examples: Iterable[Example]) -> f
 
 
 @contextmanager
-def _fast_cpu() -> Iterator[None]:
+def fast_cpu() -> Iterator[None]:
     if platform.libc_ver()[0] == "glibc":
         # Keep freed activations for the next step: by default each is unmapped, and faulted in again page by page.
         trim_threshold, mmap_max = -1, -4

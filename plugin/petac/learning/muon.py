@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024) for convolution kernels, which torch's own does not take."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -28,27 +29,36 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        # Layers of one shape go together, since a GPU spends longer launching these small products than on them.
+        by_shape = defaultdict(list)
         for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            if not (state := self.state[weight]):
-                state["momentum"] = torch.zeros_like(weight)
-            direction = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-            # The order of the columns does not matter, and this one copies nothing for a channels-last kernel.
-            matrix = direction.movedim(1, -1).flatten(1)
-            change = orthogonalised(matrix).reshape(weight.movedim(1, -1).shape).movedim(-1, 1)
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.add_(change, alpha=-group["lr"] * _ADAM_RMS * max(matrix.shape) ** 0.5)
+            if weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            directions = torch.stack([self._direction(weight) for weight in weights])
+            matrices = directions.flatten(2)
+            changes = orthogonalised(matrices).reshape(directions.shape).movedim(-1, 2)
+            for weight, change in zip(weights, changes, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(change, alpha=-group["lr"] * _ADAM_RMS * max(matrices.shape[1:]) ** 0.5)
+
+    def _direction(self, weight: Tensor) -> Tensor:
+        """With the input channels last: the columns' order does not matter, and kernels are stored in that one."""
+        assert weight.grad is not None
+        if not (state := self.state[weight]):
+            state["momentum"] = torch.zeros_like(weight)
+        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM).movedim(1, -1)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors with singular values near 1, by Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack with its singular vectors kept and its singular values near 1, by Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     linear, cubic, quintic = _QUINTIC
-    matrix = matrix / matrix.norm().clamp(min=1e-12)
-    with autocast(matrix.device):
+    matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-12)
+    with autocast(matrices.device):
         for _ in range(_ITERATIONS):
-            gram = matrix @ matrix.T
-            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+            gram = matrices @ matrices.mT
+            higher = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+            matrices = torch.baddbmm(matrices, higher, matrices, beta=linear)
+    return matrices

@@ -18,6 +18,7 @@ class Progress:
     step: int = 0
     fraction: float = 0.0
     cpu_seconds: float = 0.0
+    """Of training; on a GPU, by the clock."""
     skipped_steps: int = 0
     """Those whose loss or gradient was not finite."""
     loss: float | None = None

@@ -15,13 +15,13 @@ class Recipe:
     preset: Preset
     seed: int = 0
     minutes: float | None = None
-    """CPU minutes to train for, in place of the preset's steps."""
+    """CPU minutes to train for, or minutes by the clock on a GPU, in place of the preset's steps."""
     batches_per_step: int = 1
     """In each process. Two here give the same steps as one in each of two processes."""
 
-    def spent(self, steps: float, cpu_seconds: float) -> float:
+    def spent(self, steps: float, seconds: float) -> float:
         """The share of the budget that has been used."""
-        return min(1.0, steps / self.preset.steps if self.minutes is None else cpu_seconds / (60 * self.minutes))
+        return min(1.0, steps / self.preset.steps if self.minutes is None else seconds / (60 * self.minutes))
 
 
 def learning_rate(preset: Preset, spent: float, held_out_errors: Sequence[float]) -> float:

@@ -1,11 +1,11 @@
-"""A 2D U-Net shaped for training on a CPU: residual 3 x 3 convolutions and nothing else.
+"""A 2D U-Net shaped for a CPU: residual 3 x 3 convolutions and nothing else.
 
 It has no normalisation layers. They would cost as much as the convolutions, and would make one pixel's result depend
 on the batch or on how far the image extends.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import torch
 from torch import Tensor, nn
@@ -16,15 +16,28 @@ class UNet(nn.Module):
     """[batch, channel, height, width] of any size in and out. It starts as the zero function.
 
     `widths` are the channels of each level, best in multiples of 16. With `patch` > 1 the first level already works on
-    patches of that many pixels a side, which keeps the full resolution at a fraction of the cost.
+    patches of that many pixels a side, which keeps the full resolution at a fraction of the cost. Every level has
+    a block on the way down and one on the way up; `extra_blocks` adds more on the way down.
     """
 
-    def __init__(self, inputs: int, outputs: int, widths: Sequence[int], patch: int = 1, deep_blocks: int = 1) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        widths: Sequence[int],
+        patch: int = 1,
+        deep_blocks: int = 1,
+        extra_blocks: Sequence[int] = (),
+    ) -> None:
         super().__init__()
         self.patch = patch
         self.multiple = patch * 2 ** (len(widths) - 1)
         self.stem = nn.Conv2d(inputs * patch**2, widths[0], 3, padding=1)
         self.encoders = nn.ModuleList(_Residual(width) for width in widths[:-1])
+        self.extras = nn.ModuleList(
+            nn.Sequential(*(_Residual(width) for _ in range(count)))
+            for width, count in zip_longest(widths[:-1], extra_blocks, fillvalue=0)
+        )
         self.downs = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.bottom = nn.Sequential(*(_Residual(widths[-1]) for _ in range(deep_blocks)))
         self.ups = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
@@ -43,8 +56,8 @@ class UNet(nn.Module):
         patches = functional.pixel_unshuffle(images, self.patch) if self.patch > 1 else images
         features = self.stem(patches.contiguous(memory_format=torch.channels_last))
         skips = []
-        for encoder, down in zip(self.encoders, self.downs, strict=True):
-            skips.append(encoder(features))
+        for encoder, extra, down in zip(self.encoders, self.extras, self.downs, strict=True):
+            skips.append(extra(encoder(features)))
             features = down(skips[-1])
         features = self.bottom(features)
         for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
