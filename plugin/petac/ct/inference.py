@@ -13,7 +13,7 @@ from petac.learning.device import inference
 Inputs = Mapping[str, np.ndarray]
 
 _CONTEXT_PIXELS = 64
-_FLIPS = ((), (2, 3), (2,), (3,))
+_FLIPS = ((), (2, 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +43,12 @@ def look_at_bright_parts(network: nn.Module, inputs: Inputs) -> Seen:
 
 
 def look_closely(network: nn.Module, inputs: Inputs) -> Seen:
-    """The mean over the slice's four mirror images, which is more accurate than any one."""
+    """The mean over the slice and its half turn, which is more accurate than either."""
     return Seen(*_mean_of_flips(network, inputs, _FLIPS))
 
 
 def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
-    return _mean_of_flips(network, inputs, _FLIPS[:2])[0]
+    return _mean_of_flips(network, inputs, _FLIPS)[0]
 
 
 def _mean_of_flips(network: nn.Module, inputs: Inputs, flips: tuple[tuple[int, ...], ...]) -> np.ndarray:

@@ -5,16 +5,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from petac.ct.examples import CONTRAST, METAL, PADDING
-from petac.ct.networks import Batch, Findings
+from petac.ct.features import Batch
+from petac.ct.networks import Findings
 from petac.imaging.hounsfield import CT_CEILING_HU
 
 _UNIT_HU = 100.0
 
 
 def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
-    """The paper's squared error or, by default, three errors: of each pixel, of each slice, and of the blurred image.
+    """The paper's squared error or, by default, errors of each pixel, of each slice, and of the blurred image.
 
-    PET sees only the last, and a bias of a few HU along a whole line is what harms it.
+    PET sees only the last: a bias of a few HU along a whole line harms it, and so does a patch beside the implant.
     """
     weight = tissue_weight(batch)
     error = _error(hu, batch)
@@ -22,9 +23,22 @@ def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
     if squared:
         return mean_square.mean()
     blurred = functional.avg_pool2d(weight * error, 8)
-    return (
-        (weight * _soft_abs(error)).mean() + 0.7 * (mean_square + 1e-4).sqrt().mean() + 0.7 * _soft_abs(blurred).mean()
-    )
+    near = functional.avg_pool2d(batch["nearness"], 2) * (functional.avg_pool2d(batch["truth"], 4) > -500)
+    beside = (near * _soft_abs(functional.avg_pool2d(weight * error, 4))).sum((1, 2, 3)) / (near.sum((1, 2, 3)) + 30)
+    pixels, slices = (weight * _soft_abs(error)).mean(), (mean_square + 1e-4).sqrt().mean()
+    return pixels + 0.7 * slices + 0.7 * _soft_abs(blurred).mean() + 0.4 * beside.mean()
+
+
+def structure_loss(hu: Tensor, batch: Batch) -> Tensor:
+    """1 - SSIM over the body, which sees the fine streaks that are too faint for the other losses."""
+    truth = (batch["truth"].clamp(-1000, 1600) + 1000) / 2600
+    result = truth + (hu.clamp(max=1600) - batch["truth"].clamp(max=1600)) / 2600
+    moments = torch.cat([result, truth, result**2 + truth**2, (result - truth) ** 2], 1)
+    first, second, power, squared_error = functional.avg_pool2d(moments, 6, 3).unbind(1)
+    level = first**2 + second**2
+    unlike = (squared_error - (first - second) ** 2) / (power - level + 9e-4) + (first - second) ** 2 / (level + 1e-3)
+    weight = functional.avg_pool2d(tissue_weight(batch) * (batch["truth"] > -930), 6, 3)[:, 0]
+    return ((weight * unlike.clamp(max=1.5)).sum((1, 2)) / (weight.sum((1, 2)) + 30)).mean()
 
 
 def texture_loss(hu: Tensor, batch: Batch) -> Tensor:
@@ -38,7 +52,7 @@ def texture_loss(hu: Tensor, batch: Batch) -> Tensor:
         (a * b).sum((1, 2, 3)) + 100 for a, b in ((result, truth), (truth, truth), (scanned, scanned))
     )
     # Where streaks drown the grain, it cannot be had back.
-    return (2 * (power / scanned_power).clamp(max=1) ** 2 * (1 - shared / power) ** 2).mean()
+    return (1.5 * (power / scanned_power).clamp(max=1) ** 2 * (1 - shared / power) ** 2).mean()
 
 
 def findings_loss(findings: Findings, batch: Batch) -> Tensor:
@@ -54,7 +68,7 @@ def findings_loss(findings: Findings, batch: Batch) -> Tensor:
     mu = mu / (10 + mu_known.sum((1, 2, 3), keepdim=True))
     error_hu = _UNIT_HU * _error(findings.hu.detach(), batch).abs() + 1
     laplace = error_hu * torch.exp(-findings.log_error_hu.clamp(min=-1)) + findings.log_error_hu - error_hu.log()
-    return (0.6 * masks / area + 0.3 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
+    return (0.6 * masks / area + 0.4 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
 
 
 def tissue_weight(batch: Batch) -> Tensor:

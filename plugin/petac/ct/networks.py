@@ -1,7 +1,8 @@
 """The networks of DLI-MAR, on images, and DLP-MAR, on projections.
 
 An architecture names its `backbone` (`unet`, or the paper's `highresnet`) and its `inputs`: `ct`, `nmar` or `both` as
-in the paper, or `all`, which adds what else is known of the slice.
+in the paper, or `all`, which adds what else is known of the slice. With `streaks`, an image network is also told where
+the metal lies from each pixel.
 """
 
 from collections.abc import Mapping
@@ -12,13 +13,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from petac.ct.features import (
+    IMAGE_FEATURES,
+    STREAK_FEATURES,
+    Batch,
+    compressed,
+    doubled,
+    image_features,
+    streak_features,
+)
 from petac.ct.trace import Reprojection
 from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.unet import UNet
 from petac.tomo import differentiable
-
-Batch = Mapping[str, Tensor]
-"""The arrays of `examples.inputs_of`, stacked as float [slice, 1, x, y]."""
 
 _PROJECTION_TRUST = 0.7  # on scanners that it has not seen, the network does best with some of NMAR left in
 _PAPER_INPUTS = {"ct": ("ct",), "nmar": ("nmar",), "both": ("ct", "nmar")}
@@ -41,11 +48,14 @@ class ImageNetwork(nn.Module):
         super().__init__()
         self.inputs = _PAPER_INPUTS.get(architecture["inputs"])
         self.squared_loss = architecture["backbone"] == "highresnet"
-        self.backbone = _backbone(architecture, len(self.inputs) if self.inputs else 8, outputs=6)
+        self.streaks = architecture.get("streaks", False)
+        features = len(self.inputs) if self.inputs else IMAGE_FEATURES + STREAK_FEATURES * self.streaks
+        self.backbone = _backbone(architecture, features, outputs=6)
 
     def forward(self, batch: Batch) -> Findings:
         images = {"ct": batch["ct"].clamp(max=CT_CEILING_HU), "nmar": batch["nmar"]}
-        features = [images[name] / 1000 for name in self.inputs] if self.inputs else _image_features(batch, **images)
+        features = [images[name] / 1000 for name in self.inputs] if self.inputs else image_features(batch, **images)
+        features += streak_features(batch) if self.streaks else []
         change, trust, error, metal, contrast, mu = self.backbone(torch.cat(features, 1)).float().split(1, dim=1)
         hu = images[self.inputs[-1] if self.inputs else "nmar"] + 100 * change
         if not self.inputs:
@@ -80,45 +90,25 @@ class ProjectionNetwork(nn.Module):
             tissue = torch.lerp(coarse["ct"], coarse["nmar"], bright)
             measured, interpolated, nmar, metal = project(tissue, batch["interpolated"] + 1000, coarse["nmar"], bright)
             edges = nmar - functional.avg_pool2d(nmar, (1, 9), 1, (0, 4))
-            features = [_compressed(part, 1500) for part in (measured - nmar, interpolated - nmar, edges)]
-            features.append(_compressed(metal, 2))
+            features = [compressed(part, 1500) for part in (measured - nmar, interpolated - nmar, edges)]
+            features.append(compressed(metal, 2))
         change = 1000 * self.backbone(torch.cat(features, 1)).float().permute(2, 3, 0, 1)
         change = differentiable.fbp(change, scanner.grid, scanner.beam).permute(2, 3, 0, 1)
         if not (self.training or self.inputs):
             change = _PROJECTION_TRUST * change
-        return (images[self.inputs[-1] if self.inputs else "nmar"] + _doubled(change),)
+        return (images[self.inputs[-1] if self.inputs else "nmar"] + doubled(change),)
 
 
 def as_batch(examples: list[Mapping[str, np.ndarray]], network: nn.Module) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     stacks = {name: np.stack([np.atleast_2d(example[name]) for example in examples]) for name in examples[0]}
-    return {name: torch.from_numpy(stack).to(device, torch.float32)[:, None] for name, stack in stacks.items()}
-
-
-def _image_features(batch: Batch, ct: Tensor, nmar: Tensor) -> list[Tensor]:
-    return [
-        nmar / 600,
-        ct / 1000,
-        _compressed(ct - nmar, 100),
-        _compressed(_doubled(batch["interpolated"]) - nmar, 100),
-        _compressed(nmar - _doubled(functional.avg_pool2d(nmar, 2)), 40),
-        2 * batch["bright"] + torch.log(batch["ct"].clamp(min=CT_CEILING_HU) / CT_CEILING_HU),
-        2 * _doubled(batch["nearness"]),
-        (2 * torch.log(batch["pixel_mm"] / 0.8)).expand_as(ct),
-    ]
-
-
-def _compressed(values: Tensor, scale: float) -> Tensor:
-    return values.sign() * torch.log1p(values.abs() / scale)
-
-
-def _doubled(images: Tensor) -> Tensor:
-    return functional.interpolate(images, scale_factor=2.0, mode="bilinear")
+    return {name: torch.from_numpy(stack).to(device).float()[:, None] for name, stack in stacks.items()}
 
 
 def _backbone(architecture: Mapping[str, Any], inputs: int, outputs: int) -> nn.Module:
     if architecture["backbone"] == "unet":
-        return UNet(inputs, outputs, architecture["widths"], patch=2, deep_blocks=architecture["deep_blocks"])
+        blocks = architecture["deep_blocks"], architecture.get("extra_blocks", ())
+        return UNet(inputs, outputs, architecture["widths"], 2, *blocks)
     from monai.networks.nets import HighResNet
 
     return HighResNet(2, inputs, outputs).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -11,13 +11,14 @@ from petac.ct.attenuation import WATER_MU_PER_CM, hu_to_mu
 from petac.ct.materials import METALS
 from petac.ct.simulator import anatomy, implants, phantoms
 from petac.ct.simulator.canvas import Blob, Canvas
+from petac.ct.simulator.disguise import disguise
 from petac.ct.simulator.implants import CONTRAST, Insert
 from petac.ct.simulator.jaws import draw_jaw
 from petac.ct.simulator.scanner import CtScanner
 from petac.imaging.volume import Volume
 from petac.learning.task import Split
 
-SITE_ODDS = {"dental": 0.24, "joint": 0.26, "spine": 0.28, "small": 0.06, "port": 0.04, "contrast": 0.12}
+SITE_ODDS = {"dental": 0.22, "joint": 0.28, "spine": 0.28, "small": 0.08, "port": 0.04, "contrast": 0.1}
 _IODINE_HU_PER_G_PER_ML = 24000
 _DENSE_IODINE_G_PER_ML = 0.012
 
@@ -61,7 +62,7 @@ def scan_with(
 def simulate_slice(folder: Path | None, split: Split, rng: np.random.Generator, size: int = 512) -> SimulatedSlice:
     """A random scanner, implant and patient: from the anatomy folder, or procedural if there is none."""
     site = str(rng.choice(list(SITE_ODDS), p=list(SITE_ODDS.values())))
-    if split == "train" and rng.random() < 0.04:
+    if split == "train" and rng.random() < 0.06:
         folder = None
     if site == "dental":
         patient = Canvas.filled(
@@ -88,6 +89,8 @@ def simulate_slice(folder: Path | None, split: Split, rng: np.random.Generator, 
         inserts = implants.BODY_SITES[site](patient, rng)
         if site != "contrast" and len(inserts) == 1 and rng.random() < 0.1:
             inserts += implants.contrast(patient, rng)
+    if split == "train":
+        disguise(patient, rng)
     if rng.random() < 0.6:
         phantoms.draw_couch(patient, rng)
     ndimage.gaussian_filter(patient.values, rng.uniform(0, 0.9), output=patient.values)

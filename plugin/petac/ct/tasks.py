@@ -8,14 +8,16 @@ import numpy as np
 from torch import Tensor, nn
 
 from petac.ct.examples import METAL, PADDING, simulated_example
-from petac.ct.losses import findings_loss, image_loss, texture_loss
+from petac.ct.features import Batch
+from petac.ct.losses import findings_loss, image_loss, structure_loss, texture_loss
 from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
 from petac.ct.planes import grown
 from petac.ct.simulate import simulate_slice
 from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.task import Example, Preset, SiteCase, Split, Task
 
-_CROPS = (128, 128, 160, 160, 192, 256)
+# Small crops teach a CPU more in its time. Whole slices show the streaks that tell of the material.
+_CROPS = {"cpu": (128, 160, 192, 192, 256, 384), "cuda": (160, 256, 384, 384, 512, 512, 512)}
 _HU_PER_MASK_ERROR = 100.0
 
 
@@ -49,12 +51,14 @@ class DliTask(_MarTask):
     _architecture: Mapping[str, Any] = {
         "backbone": "unet",
         "inputs": "all",
-        "widths": [48, 64, 96, 160],
+        "streaks": True,
+        "widths": [64, 96, 128, 160, 192],
+        "extra_blocks": [0, 1, 2, 1],
         "deep_blocks": 2,
     }
     presets: Mapping[str, Preset] = {
-        "default": Preset(_architecture, 20_000, 6, 1.5e-3, weight_decay=0.03, schedule="linear", optimizer="muon"),
-        "site": Preset(_architecture, 2_000, 6, 3e-4, schedule="linear", optimizer="muon"),
+        "default": Preset(_architecture, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
+        "site": Preset(_architecture, 2_000, 4, 1.5e-4, schedule="linear", optimizer="muon"),
         **_paper_presets(batch_size=4),
     }
 
@@ -62,11 +66,14 @@ class DliTask(_MarTask):
         return ImageNetwork(architecture)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        size = min(rng.choice(_CROPS), *(len(example["ct"]) for example in examples))
-        batch = as_batch([_turned(_cropped(example, size, rng), rng) for example in examples], network)
+        crops = _CROPS[next(network.parameters()).device.type]
+        size = min(rng.choice(crops), *(len(example["ct"]) for example in examples))
+        batch = _turned(as_batch([_cropped(example, size, rng) for example in examples], network), rng)
         findings = network(batch)
         loss = image_loss(findings.hu, batch, bool(network.squared_loss)) + findings_loss(findings, batch)
-        return loss if network.squared_loss else loss + texture_loss(findings.hu, batch)
+        if network.squared_loss:
+            return loss
+        return loss + texture_loss(findings.hu, batch) + 4 * structure_loss(findings.hu, batch)
 
     def error(self, network: nn.Module, example: Example) -> float:
         """The error in HU, plus 1 for each percent of Dice that the mask lacks."""
@@ -93,7 +100,7 @@ class DlpTask(_MarTask):
         return ProjectionNetwork(architecture)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        batch = as_batch([_turned(_arrays(example), rng) for example in examples], network)
+        batch = _turned(as_batch([_arrays(example) for example in examples], network), rng)
         return image_loss(network(batch)[0], batch, bool(network.squared_loss))
 
     def error(self, network: nn.Module, example: Example) -> float:
@@ -121,9 +128,10 @@ def _cropped(example: Example, size: int, rng: np.random.Generator) -> dict[str,
     return {name: crop(array) if array.ndim else array for name, array in _arrays(example).items()}
 
 
-def _turned(arrays: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
-    turns, mirror = rng.integers(4), rng.choice([-1, 1])
-    return {name: np.rot90(array, turns)[::mirror] if array.ndim else array for name, array in arrays.items()}
+def _turned(batch: Batch, rng: np.random.Generator) -> Batch:
+    """One of the square's eight symmetries, applied on the device."""
+    flips, transposed = [axis for axis in (2, 3) if rng.random() < 0.5], rng.random() < 0.5
+    return {name: (values.mT if transposed else values).flip(flips).contiguous() for name, values in batch.items()}
 
 
 def _rmse_hu(hu: Tensor, example: Example) -> float:

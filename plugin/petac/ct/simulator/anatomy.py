@@ -7,7 +7,9 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import torch
 from scipy import ndimage
+from torch.nn import functional
 
 from petac.ct.nmar import BRIGHT_HU
 from petac.ct.simulator.canvas import Canvas, direction
@@ -16,6 +18,7 @@ from petac.learning.task import Split
 
 _ONE_PATIENT_IN = 6  # is held out
 _MOUTH_MM = (5, 50)  # above the bottom of a head that ends near the chin
+_BENDS_MM = ((110, 9), (35, 2.5))  # the grain of a bend, and its greatest deviation
 # Independent validation scans were simulated from these slices.
 _RESERVED = {"fltbreast-01a": range(40, 48), "fltbreast-01c": range(5), "fltbreast-01": range(16)}
 
@@ -47,15 +50,20 @@ def pick_lungless_slice(folder: Path, split: Split, rng: np.random.Generator) ->
 
 
 def lay_on(canvas: Canvas, values: np.ndarray, pixel_mm: float, rng: np.random.Generator, spread_mm: float) -> None:
-    """Put a slice near the canvas's middle, turned, stretched and perhaps mirrored, so that it is a new patient."""
+    """Put a slice near the canvas's middle, turned, stretched, bent and perhaps mirrored into a new patient."""
     cos, sin = direction(rng.normal(0, 0.07))
     stretch = rng.uniform(0.88, 1.12) * rng.uniform(0.93, 1.07, 2) * [rng.choice([-1, 1]), 1]
-    matrix = np.array([[cos, -sin], [sin, cos]]) * stretch * canvas.pixel_mm / pixel_mm
+    matrix = np.array([[cos, -sin], [sin, cos]]) * stretch / pixel_mm
     middle = np.array(ndimage.center_of_mass(values > -500)) + rng.normal(0, spread_mm, 2) / pixel_mm
-    offset = middle - matrix @ np.full(2, (len(canvas.values) - 1) / 2)
-    coarse = pixel_mm > 2.5 * canvas.pixel_mm
-    ndimage.affine_transform(values, matrix, offset, output=canvas.values, order=3 if coarse else 1, cval=-1000)
-    if coarse:
+    points_mm = np.stack(np.meshgrid(canvas.positions_mm, canvas.positions_mm, indexing="ij"), -1)
+    for grain_mm, most_mm in _BENDS_MM:
+        points_mm += rng.uniform(0, most_mm) * np.stack([canvas.texture(rng, grain_mm) for _ in range(2)], -1)
+    # torch measures from -1 to 1 across the image, and lists the last axis first.
+    places = ((points_mm @ matrix.T + middle) * 2 / (np.array(values.shape) - 1) - 1)[..., ::-1].astype(np.float32)
+    above_air = torch.from_numpy(values + 1000)[None, None]
+    laid = functional.grid_sample(above_air, torch.from_numpy(places)[None], "bicubic", align_corners=True)
+    canvas.values[:] = laid[0, 0].clamp(min=0).numpy() - 1000
+    if pixel_mm > 2.5 * canvas.pixel_mm:
         _restore_edges(canvas, rng)
 
 

@@ -66,6 +66,10 @@ def joint(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
         if kind == "cup":
             metal.paint(part.grown(-rng.uniform(0, 3)).moved(direction(angle) * rng.uniform(0, 7)), 0)
             metal.paint(part.grown(-rng.uniform(4, 9)), float(rng.random() < 0.7))
+        if kind == "stem" and rng.random() < 0.3:
+            for _ in range(rng.integers(1, 3)):
+                lobe_mm = place + direction(angle + rng.normal(0, 0.3)) * radii_mm[0] * rng.uniform(-1.2, 1.2)
+                metal.paint(Blob(lobe_mm, tuple(radius_mm * rng.uniform(0.6, 1.2, 2)), angle), 1)
         if kind != "stem" and rng.random() < 0.25:
             metal.paint(Blob(place + direction(angle) * 25, (20, rng.uniform(5, 8)), angle, 4), 1)
     return _made_of(_ORTHOPAEDIC, metal, rng, partial=0.1)
@@ -74,7 +78,7 @@ def joint(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
 def spine(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
     """Pedicle screws that lie in the slice or cross it, and the rods behind them."""
     centre_mm = _in_bone(patient, rng, lateral=False)
-    half_gap_mm, radius_mm, inwards = rng.uniform(10, 30), rng.uniform(2, 4), rng.uniform(-0.2, 0.5)
+    half_gap_mm, radius_mm, inwards = rng.uniform(8, 30), rng.uniform(2, 4), rng.uniform(-0.2, 0.5)
     if rng.random() < 0.15:
         inwards = rng.uniform(-1.2, 1.2)
     kind, metal = rng.choice(["screws", "rods", "cage"], p=[0.62, 0.32, 0.06]), patient.blank()
@@ -90,6 +94,8 @@ def spine(patient: Canvas, rng: np.random.Generator) -> list[Insert]:
         elif kind == "rods" or rng.random() < 0.65:
             radii_mm = tuple(rng.uniform(3.5, 7.5, 2)) if kind == "screws" or rng.random() < 0.3 else (radius_mm,) * 2
             metal.paint(Blob(head_mm, radii_mm, angle, rng.uniform(2, 3)), 1)
+    if rng.random() < 0.08:
+        metal.paint(Blob(centre_mm + np.array([0, 27]), (half_gap_mm, rng.uniform(1.2, 3)), power=5), 1)
     return _made_of(_ORTHOPAEDIC, metal, rng, partial=0.25)
 
 
@@ -150,6 +156,9 @@ BODY_SITES: dict[str, Callable[[Canvas, np.random.Generator], list[Insert]]] = {
 
 def _made_of(odds: dict[str, float], metal: Canvas, rng: np.random.Generator, partial: float) -> list[Insert]:
     material = str(rng.choice(list(odds), p=list(odds.values())))
+    if rng.random() < 0.3 and metal.values.max() > 0.5:
+        # A surface that is rough at the scale of a pixel throws far finer streaks than a polished one.
+        return [Insert(material, (metal.values > 0.5).astype(np.float32))]
     if rng.random() >= partial:
         return [Insert(material, metal.values)]
     # A surface that slopes through the slice: a core that fills its thickness, in a rim that does not.

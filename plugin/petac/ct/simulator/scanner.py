@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from petac.ct.planes import grown
 from petac.ct.simulator.canvas import Canvas
 from petac.ct.simulator.implants import Insert
 from petac.ct.simulator.spectra import BONE, WATER, detected_spectrum, mu_per_mm
@@ -23,6 +24,7 @@ from petac.tomo.projector import project
 _GEOMETRIES = ((1.5, 0.8, 1.3), (1.95, 0.6, 1.1), (1.95, 0.8, 1.45), (1.95, 1.1, 1.9), (2.3, 0.7, 1.2), (2.8, 1.0, 1.6))
 _WINDOWS: tuple[Window, ...] = ("sharp", "ramp", "shepp-logan", "shepp-logan", "cosine", "cosine", "hann")
 _CORTEX_HU = 1700
+_SAMPLING_VARIANCE = 0.22  # in square pixels: that of a pixel, and of interpolating between two
 _REFERENCE_MU_PER_MM = 0.02
 
 
@@ -43,6 +45,9 @@ class CtScanner:
     scatter_share: float = 0.005
     """What scatter correction leaves, against the primary beam; negative if it takes too much."""
     blur_bins: float = 0.4
+    blur_views: float = 0.0
+    bowtie: float = 0.0
+    """The attenuation that the filter adds at the edge of the field."""
     calibrated_mm: float = 500.0
     overshoot: float = 0.0
     """The water correction is a polynomial, which strays past the thickest calibration phantom."""
@@ -58,12 +63,14 @@ class CtScanner:
             window=_WINDOWS[rng.integers(len(_WINDOWS))],
             kvp=int(rng.choice([80, 100, 120, 140], p=[0.06, 0.16, 0.6, 0.18])),
             aluminium_mm=rng.uniform(3, 14),
-            photons=log_uniform(rng, 1.5e5, 1e7),
+            photons=log_uniform(rng, 1.2e5, 1e7),
             electronic_noise=log_uniform(rng, 0.5, 12),
             least_signal=log_uniform(rng, 0.02, 8),
             smooths_weak_signal=rng.random() < 0.5,
             scatter_share=log_uniform(rng, 1.5e-3, 6e-2) if rng.random() < 0.92 else -log_uniform(rng, 1e-4, 4e-3),
             blur_bins=rng.uniform(0.1, 0.8),
+            blur_views=rng.uniform(0, 0.6),
+            bowtie=rng.uniform(0, 3) * (rng.random() < 0.6),
             calibrated_mm=rng.uniform(400, 600),
             overshoot=log_uniform(rng, 0.003, 0.12) * (rng.random() < 0.45),
             noise_hu=log_uniform(rng, 3, 50),
@@ -83,6 +90,7 @@ class CtScanner:
         change = np.zeros_like(clean)
         if inserts:
             inserts_mm = project(np.stack([insert.cover for insert in inserts], -1), grid, beam) * patient.pixel_mm
+            inserts_mm = _sharpened(inserts_mm, bin_pixels=self.geometry[1])
             change = self._change_in_water_mm(tissue_mm, clean, inserts, inserts_mm, rng) / patient.pixel_mm
         quantum_noise = rng.standard_normal(beam.shape, np.float32) * np.exp(np.minimum(clean, 9) / 2)
         artefact, noise = np.moveaxis(fbp(np.stack([change, quantum_noise], -1), grid, beam, self.window), -1, 0)
@@ -104,7 +112,7 @@ class CtScanner:
         rng: np.random.Generator,
     ) -> np.ndarray:
         """How much more water each ray seems to cross with the inserts than without."""
-        hit = ndimage.maximum_filter1d(inserts_mm @ np.ones(len(inserts), np.float32) > 0, 5, axis=1)
+        hit = grown(inserts_mm @ np.ones(len(inserts), np.float32) > 0, 2)
         spectrum = detected_spectrum(self.kvp, self.aluminium_mm)
         arriving = np.exp(-np.minimum(tissue_mm[hit] @ np.stack([mu_per_mm(WATER), mu_per_mm(BONE)]), 30)) * spectrum
         without = arriving.sum(1)
@@ -115,16 +123,18 @@ class CtScanner:
         # The focal spot and the detector blur the signal, not its logarithm, which makes streaks along edges.
         shadow = np.ones(hit.shape, np.float32)
         shadow[hit] = arriving.sum(1) / without
-        passed = ndimage.gaussian_filter1d(shadow, self.blur_bins, axis=1, radius=1)[hit]
+        passed = ndimage.gaussian_filter(shadow, (self.blur_views, self.blur_bins), mode="wrap", radius=1)[hit]
         nearby = ndimage.uniform_filter1d(clean, hit.shape[1] // 8, axis=1)[hit]
         scatter = self.scatter_share * without * np.exp(np.minimum(clean[hit] - nearby, 3))
-        expected = self.photons * (without * passed + scatter * (1 - passed))
+        off_centre = np.linspace(-1.4, 1.4, hit.shape[1], dtype=np.float32)[np.nonzero(hit)[1]]
+        photons = self.photons * np.exp(-self.bowtie * np.minimum(off_centre**2, 1))
+        expected = photons * (without * passed + scatter * (1 - passed))
         variance = (np.maximum(expected, 0) + self.electronic_noise**2) * (1 - passed)
         counts = expected + np.sqrt(np.maximum(variance, 0)) * rng.standard_normal(len(expected))
         if self.smooths_weak_signal:
             trust = np.clip(expected / 60, 0, 1)
             counts = trust * counts + (1 - trust) * ndimage.uniform_filter1d(np.minimum(counts, 100), 5)
-        measured = np.maximum(counts, np.minimum(self.least_signal, self.photons * without)) / self.photons
+        measured = np.maximum(counts, np.minimum(self.least_signal, photons * without)) / photons
 
         change = np.zeros(hit.shape, np.float32)
         change[hit] = self._water_mm(measured, spectrum) - self._water_mm(without, spectrum)
@@ -142,3 +152,12 @@ class CtScanner:
             positions = np.linspace(-1, 1, len(hu))
             stored[np.hypot(positions[:, None], positions) > 1] = -1000
         return stored
+
+
+def _sharpened(lengths_mm: np.ndarray, bin_pixels: float) -> np.ndarray:
+    """Without the pixels' blur. A sliver of dense metal stops the beam, so a blurred implant acts as a larger one."""
+    share = np.float32(min(_SAMPLING_VARIANCE / bin_pixels**2 / 2, 0.35))
+    sharp = (1 + 2 * share) * lengths_mm
+    sharp[:, 1:] -= share * lengths_mm[:, :-1]
+    sharp[:, :-1] -= share * lengths_mm[:, 1:]
+    return np.maximum(sharp, 0, out=sharp)
