@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -66,6 +67,8 @@ def test_the_noise_tells_the_counts(case, counts):
 
 def test_mirrored_sinogram_and_images_agree(scan):
     inputs = network_inputs(find_frame(scan))
-    image, flipped = (fbp(arrays["sinogram"].astype("f4"), GRID, BEAM) for arrays in (inputs, mirrored(inputs)))
+    batch = mirrored({name: torch.from_numpy(array)[None] for name, array in inputs.items()})
+    mirror = {name: values[0].numpy() for name, values in batch.items()}
+    image, flipped = (fbp(arrays["sinogram"].astype("f4"), GRID, BEAM) for arrays in (inputs, mirror))
     np.testing.assert_allclose(flipped, image[::-1], atol=1e-4)
-    np.testing.assert_array_equal(mirrored(inputs)["images"], inputs["images"][:, ::-1])
+    np.testing.assert_array_equal(mirror["images"], inputs["images"][:, ::-1])

@@ -1,5 +1,7 @@
 """What the networks are trained to get right."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +14,9 @@ CLASS_EDGES_PER_CM = (0.048, 0.1134)
 CLASS_MU_PER_CM = (0.0, 0.097, 0.14)
 """Their means in the training heads."""
 
+Loss = Callable[[Estimate, Tensor, tuple[float, ...] | None], Tensor]
+"""Of an estimate, the true mu and the weights of the classes."""
+
 
 def mumap_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
     """Against a head's true map."""
@@ -21,8 +26,8 @@ def mumap_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float
         _classes(estimate.logits, classes_of(mu_per_cm), class_weights)
         + _voxels(error)
         + _line_integrals(error, mu_per_cm)
-        + 0.02 * (error.detach().abs() / spread + (spread / 0.004).log()).mean()
-        + foreign_loss(estimate, False)
+        + 0.05 * (error.detach().abs() / spread + (spread / 0.004).log()).mean()
+        + _taken_for_foreign(estimate)
     )
 
 
@@ -31,15 +36,20 @@ def label_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float
     labels = classes_of(mu_per_cm)
     edges = mu_per_cm.new_tensor([0, *CLASS_EDGES_PER_CM, 1])
     outside = estimate.mu_per_cm - estimate.mu_per_cm.detach().clamp(edges[labels], edges[labels + 1])
-    return _classes(estimate.logits, labels, class_weights) + _voxels(outside) + foreign_loss(estimate, False)
+    return _classes(estimate.logits, labels, class_weights) + _voxels(outside) + _taken_for_foreign(estimate)
+
+
+def foreign_object_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
+    """Of a scan that is not a head, only that is to be learnt."""
+    return 0.6 * functional.softplus(-estimate.foreign).mean()
 
 
 def classes_of(mu_per_cm: Tensor) -> Tensor:
     return (mu_per_cm >= CLASS_EDGES_PER_CM[0]).long() + (mu_per_cm >= CLASS_EDGES_PER_CM[1])
 
 
-def foreign_loss(estimate: Estimate, foreign: bool) -> Tensor:
-    return (0.6 if foreign else 0.2) * functional.softplus(estimate.foreign * (-1 if foreign else 1)).mean()
+def _taken_for_foreign(estimate: Estimate) -> Tensor:
+    return 0.2 * functional.softplus(estimate.foreign).mean()
 
 
 def _classes(logits: Tensor, labels: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
@@ -64,5 +74,5 @@ def _line_integrals(error: Tensor, mu_per_cm: Tensor) -> Tensor:
     for axis in (1, 2):
         sums = functional.avg_pool2d(error.sum(axis) * PIXEL_MM / 10, 4, ceil_mode=True)
         through = functional.avg_pool2d(mu_per_cm.sum(axis) * PIXEL_MM / 10, 4, ceil_mode=True)
-        total = total + (through * functional.huber_loss(sums / 0.05, 0 * sums.detach(), "none")).mean()
-    return 0.02 * total
+        total = total + (through * functional.huber_loss(sums / 0.04, 0 * sums.detach(), "none")).mean()
+    return 0.08 * total

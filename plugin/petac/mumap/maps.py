@@ -34,8 +34,9 @@ class HeadMaps:
 
 def estimate_maps(network: MumapNetwork, inputs: Mapping[str, np.ndarray]) -> HeadMaps:
     """The mean of the answers for the scan and for its mirror image."""
+    batch = network.batch([inputs])
     with inference(network):
-        straight, flipped = (Estimate.of(network(network.inputs(arrays))) for arrays in (inputs, mirrored(inputs)))
+        straight, flipped = (Estimate.of(network(copy)) for copy in (batch, mirrored(batch)))
 
     def mean(first: torch.Tensor, second: torch.Tensor) -> np.ndarray:
         return ((first + second.flip(-3))[0] / 2).cpu().numpy()

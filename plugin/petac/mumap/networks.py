@@ -43,18 +43,25 @@ class MumapNetwork(nn.Module):
     reads: tuple[str, ...]
     class_weights: tuple[float, float, float] | None = None
 
-    def inputs(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-        """One scan as a batch."""
-        device = next(self.parameters()).device
-        return {name: torch.from_numpy(arrays[name].astype(np.float32))[None].to(device) for name in self.reads}
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def batch(self, scans: Sequence[Mapping[str, np.ndarray]], *also: str) -> dict[str, Tensor]:
+        """The arrays that it reads, and those named, of scans of one shape."""
+        return {
+            name: torch.stack([torch.from_numpy(scan[name]).to(self.device).float() for scan in scans])
+            for name in (*self.reads, *also)
+        }
 
 
-def mirrored(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def mirrored(batch: Inputs) -> dict[str, Tensor]:
     """The same inputs and targets with left and right exchanged."""
-    flipped = {name: array[..., ::-1, :, :] if array.ndim >= 3 else array for name, array in arrays.items()}
-    # The view at an angle becomes the one at half a turn less that angle.
-    sinogram = arrays["sinogram"]
-    return flipped | {"sinogram": np.concatenate([sinogram[:1, ::-1], sinogram[:0:-1]])}
+    flipped = {name: values.flip(-3) if values.ndim > 3 else values for name, values in batch.items()}
+    if "sinogram" in batch:
+        # The view at an angle becomes the one at half a turn less that angle.
+        flipped["sinogram"] = torch.cat([batch["sinogram"][:, :1].flip(2), flipped["sinogram"][:, :-1]], 1)
+    return flipped
 
 
 class ImageUNet(MumapNetwork):

@@ -40,8 +40,9 @@ def pose_subject(head: Head, like: Volume, rng: np.random.Generator, *, craniect
     unpose = (turn.as_matrix() / scale[:, None]).astype(np.float32)
     head_mm = np.tensordot(unpose, points - centre.astype(np.float32)[:, None, None, None], 1)
     for along in head_mm:
-        along += rng.uniform(0, 3) * smooth_noise(like, 55, rng) + rng.uniform(0, 0.7) * smooth_noise(like, 20, rng)
+        along += rng.uniform(0.5, 4) * smooth_noise(like, 55, rng) + rng.uniform(0, 1.1) * smooth_noise(like, 20, rng)
     source_mm = head_mm + head.cavity.centre_mm.astype(np.float32)[:, None, None, None]
+    source_mm += _thickening_mm(like.with_values(-sample(head.cavity.depth_mm, source_mm)), head_mm, rng)
     hu, depth_mm = sample(_with_air_around(head.hu), source_mm), sample(head.cavity.depth_mm, source_mm)
     sharp = rng.random() < 0.45
     if sharp:
@@ -53,6 +54,16 @@ def pose_subject(head: Head, like: Volume, rng: np.random.Generator, *, craniect
     if craniectomy:
         hu, defect = _remove_bone(like.with_values(hu), depth_mm, head_mm, rng)
     return Subject(like.with_values(np.clip(hu, -1000, 3071)), depth_mm, head_mm, defect)
+
+
+def _thickening_mm(outside_mm: Volume, head_mm: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`[3, ...]`: a radial shift that makes skull and scalp thicker or thinner, so that no head's can be memorised."""
+    skull, scalp = (
+        np.float32(rng.normal(0, spread)) + np.float32(0.06) * smooth_noise(outside_mm, 50, rng)
+        for spread in (0.09, 0.1)
+    )
+    outward_mm = skull * np.clip(outside_mm.values, 0, 8) + scalp * np.clip(outside_mm.values - 8, 0, 12)
+    return head_mm * (outward_mm * step(head_mm[2] + 45, 50) / (np.linalg.norm(head_mm, axis=0) + 1))
 
 
 def _with_air_around(hu: Volume) -> Volume:

@@ -13,14 +13,18 @@ from petac.learning.task import Example, Preset, SiteCase, Split, Task
 from petac.mumap.fields import positions_mm, sample
 from petac.mumap.frame import GRID, Frame, find_frame
 from petac.mumap.inputs import network_inputs
-from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM, foreign_loss, label_loss, mumap_loss
+from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM, Loss, foreign_object_loss, label_loss, mumap_loss
 from petac.mumap.networks import Estimate, ImageUNet, MumapNetwork, mirrored
 from petac.mumap.paper_network import PaperUNet
 from petac.mumap.scans import draw_case, draw_setup, head_holder, scan_foreign_object
 
 _FOREIGN_SHARE, _PHANTOM_SHARE, _CRANIECTOMY_SHARE, _HOLDER_SHARE = 0.05, 0.015, 0.15, 0.1
-# Small crops of several scans teach more than one whole scan; a few large ones teach the whole head's shape.
-_CROPS, _CROP_SHARES = [(56, 64, 24), (56, 96, 24), (80, 96, 24), (88, 104, 48)], [0.45, 0.22, 0.23, 0.1]
+# Shapes and their shares. Small crops teach a CPU more in its time; large ones teach the whole head's shape.
+_CROPS = {
+    "cpu": {(56, 64, 24): 0.4, (56, 96, 24): 0.2, (80, 96, 24): 0.25, (88, 104, 47): 0.15},
+    "cuda": {(56, 64, 24): 0.05, (80, 96, 24): 0.1, (80, 96, 40): 0.25, (88, 104, 47): 0.6},
+}
+_IMAGE_UNET = {"kind": "image", "widths": [48, 80, 112], "blocks": [2, 2, 3]}
 
 
 def _narrow(skips: str, source: str = "sinogram") -> Preset:
@@ -32,14 +36,15 @@ class MumapTask(Task):
     name = "sino2mumap"
     presets: Mapping[str, Preset] = {
         "default": Preset(
-            {"kind": "image", "widths": [32, 64, 96], "blocks": [1, 2, 3]},
-            steps=8000,
-            batch_size=2,
+            _IMAGE_UNET,
+            steps=20_000,
+            batch_size=8,
             learning_rate=1.5e-3,
-            weight_decay=0.05,
+            weight_decay=0.1,
             schedule="linear",
             optimizer="muon",
         ),
+        "site": Preset(_IMAGE_UNET, 2000, 2, 3e-4, schedule="linear", optimizer="muon"),
         "fbp-skips": _narrow("fbp"),
         "plain-skips": _narrow("plain"),
         "no-skips": _narrow("none"),
@@ -75,23 +80,24 @@ class MumapTask(Task):
         return site_examples(case)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        model, losses = cast(MumapNetwork, network), []
-        for example in examples:
-            crop = _random_crop(example, isinstance(model, ImageUNet), rng)
-            inputs = model.inputs(crop)
-            estimate = Estimate.of(model(inputs))
-            if example["foreign"]:
-                losses.append(foreign_loss(estimate, True))
-            else:
-                mu = torch.from_numpy(crop["mu"].astype(np.float32))[None].to(estimate.logits.device)
-                loss = label_loss if example.get("labels_only") else mumap_loss
-                losses.append(loss(estimate, mu, model.class_weights))
-        return torch.stack(losses).mean()
+        model = cast(MumapNetwork, network)
+        crops = _CROPS[model.device.type]
+        *window, planes = list(crops)[rng.choice(len(crops), p=list(crops.values()))]
+        planes = min(planes, *(example["mu"].shape[-1] for example in examples))
+        shape = (*(window if isinstance(model, ImageUNet) else GRID.shape), planes)
+        batch = model.batch([_random_crop(example, shape, rng) for example in examples], "mu")
+        batch = mirrored(batch) if rng.random() < 0.5 else batch
+        outputs, losses = model(batch), [_loss_for(example) for example in examples]
+        total = outputs.new_zeros((), dtype=torch.float32)
+        for loss in dict.fromkeys(losses):
+            rows = [row for row, its_loss in enumerate(losses) if its_loss is loss]
+            total = total + len(rows) * loss(Estimate.of(outputs[rows]), batch["mu"][rows], model.class_weights)
+        return total / len(examples)
 
     def error(self, network: nn.Module, example: Example) -> float:
         """The mean absolute error of mu over the head, in 1/cm. Against a label, each class counts as its mean mu."""
         model = cast(MumapNetwork, network)
-        estimate = Estimate.of(model(model.inputs(example)))
+        estimate = Estimate.of(model(model.batch([example])))
         predicted, true = estimate.mu_per_cm[0].cpu().numpy(), example["mu"].astype(np.float32)
         if example.get("labels_only"):
             predicted = np.take(CLASS_MU_PER_CM, estimate.logits[0].argmax(0).cpu().numpy())
@@ -105,16 +111,17 @@ def labelled(frame: Frame, mu: Volume | None) -> Example:
     return network_inputs(frame) | {"mu": target.astype(np.float16), "foreign": np.array(mu is None)}
 
 
-def _random_crop(example: Example, across: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Some neighbouring planes, perhaps mirrored, and for a network on images a slightly smaller window too."""
-    planes = example["mu"].shape[-1]
-    *window, count = _CROPS[rng.choice(len(_CROPS), p=_CROP_SHARES)]
-    count = min(count, planes)
+def _loss_for(example: Example) -> Loss:
+    if example["foreign"]:
+        return foreign_object_loss
+    return label_loss if example.get("labels_only") else mumap_loss
+
+
+def _random_crop(example: Example, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    (*window, count), planes = shape, example["mu"].shape[-1]
     # Planes with much bone hold the brain, and are what the map is for.
-    bone = (example["mu"][::4, ::4] > CLASS_EDGES_PER_CM[1]).mean((0, 1)) + 0.015
+    bone = (example["mu"][::8, ::8] > CLASS_EDGES_PER_CM[1]).mean((0, 1)) + 0.015
     first = int(np.clip(rng.choice(planes, p=bone / bone.sum()) - count // 2, 0, planes - count))
     crop = {name: array[..., first : first + count] for name, array in example.items() if array.ndim}
-    if across:
-        x, y = rng.integers(np.subtract(GRID.shape, window) + 1)
-        crop |= {name: crop[name][..., x : x + window[0], y : y + window[1], :] for name in ("images", "mu")}
-    return mirrored(crop) if rng.random() < 0.5 else crop
+    x, y = rng.integers(np.subtract(GRID.shape, window) + 1)
+    return crop | {name: crop[name][..., x : x + window[0], y : y + window[1], :] for name in ("images", "mu")}
