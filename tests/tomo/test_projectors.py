@@ -128,7 +128,7 @@ def test_threads_do_not_change_the_result(monkeypatch):
     results = []
     for threads in (1, 3):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        sinogram = project(noise(*grid.shape, 4), grid, beam)
+        sinogram = project(noise(*grid.shape, 68), grid, beam)  # a batch for each thread, and two that all share
         results.append(backproject(sinogram, grid, beam) + fbp(sinogram, grid, beam))
     np.testing.assert_allclose(*results, atol=1e-2)
 

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from petac.tomo.lanes import LANES
+from petac.tomo.threads import map_threads, thread_count
 
 _CACHE_LINE = 64
 
@@ -13,7 +14,8 @@ _CACHE_LINE = 64
 def lane_buffer(shape: tuple[int, ...], planes: int) -> np.ndarray:
     """Zeros of shape [*shape, lanes], aligned so that no vector straddles two cache lines."""
     shape = (*shape, LANES if planes > LANES // 2 else LANES // 2)
-    memory = np.zeros(prod(shape) + _CACHE_LINE // 4, np.float32)
+    # np.zeros would leave each small page to fault twice in a kernel, and each second fault stops the other threads.
+    memory = np.full(prod(shape) + _CACHE_LINE // 4, 0, np.float32)
     start = -memory.ctypes.data % _CACHE_LINE // 4
     return memory[start : start + prod(shape)].reshape(shape)
 
@@ -33,6 +35,14 @@ def in_batches(
         raise ValueError(f"the geometry describes planes of {shape}, but the array's are {stack.shape[:2]}")
     planes = stack.reshape(*shape, -1)
     result = np.empty((*result_shape, planes.shape[2]), np.float32)
-    for first in range(0, planes.shape[2], LANES):
+
+    def apply(first: int) -> None:
         result[..., first : first + LANES] = operator(planes[..., first : first + LANES])
+
+    # A thread with a batch of its own also does its copying. Batches that are left over are each shared by all.
+    firsts = range(0, planes.shape[2], LANES)
+    whole_rounds = planes.shape[2] // (LANES * thread_count()) * thread_count()
+    map_threads(apply, firsts[:whole_rounds])
+    for first in firsts[whole_rounds:]:
+        apply(first)
     return result.reshape(*result_shape, *stack.shape[2:])

@@ -12,7 +12,7 @@ FRACTION_BITS = 30
 ONE = 1 << FRACTION_BITS
 
 # Block sizes that keep the working set in the processor's first two caches.
-_RAY_BLOCK, _STEP_BLOCK, _TILE, _VIEW_BLOCK = 8192, 24, 16, 24
+_RAY_BLOCK, _STEP_BLOCK, _TILE, _VIEW_BLOCK = 1024, 24, 16, 24
 
 Width = tuple[int, ...]
 Range = tuple[int, int]

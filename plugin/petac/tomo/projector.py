@@ -7,7 +7,7 @@ import numpy as np
 from petac.tomo.batches import in_batches, lane_buffer, width_of
 from petac.tomo.geometry import Beam, Grid
 from petac.tomo.kernels import walk_rays
-from petac.tomo.rays import BORDER, RayBundle, bordered, ray_bundles
+from petac.tomo.rays import BORDER, RayBundle, bordered, close_bundles
 from petac.tomo.symmetry import FEW_PLANES, SYMMETRIES, copies, distinct_orbits, is_symmetric
 from petac.tomo.threads import map_threads, shares
 
@@ -20,11 +20,11 @@ def project(image: np.ndarray, grid: Grid, beam: Beam) -> np.ndarray:
     def project_batch(planes: np.ndarray) -> np.ndarray:
         count = planes.shape[2]
         if count > FEW_PLANES or not is_symmetric(grid, beam):
-            sums = _integrate([planes], grid, ray_bundles(grid, beam), prod(beam.shape))
+            sums = _integrate([planes], grid, close_bundles(grid, beam), prod(beam.shape))
         else:
             orbits = distinct_orbits(beam)
             turned = [copy[..., None] for plane in range(count) for copy in copies(planes[..., plane])]
-            folded = _integrate(turned, grid, ray_bundles(grid, beam, folded=True), len(orbits))
+            folded = _integrate(turned, grid, close_bundles(grid, beam, folded=True), len(orbits))
             sums = np.empty((prod(beam.shape), count), np.float32)
             for plane in range(count):
                 sums[:, plane][orbits] = folded.reshape(-1, count, len(SYMMETRIES))[:, plane]
@@ -40,7 +40,7 @@ def backproject(sinogram: np.ndarray, grid: Grid, beam: Beam) -> np.ndarray:
         count = planes.shape[2]
         image, sums = lane_buffer(bordered(grid), count), lane_buffer(beam.shape, count)
         sums[..., :count] = planes
-        for bundle in ray_bundles(grid, beam):
+        for bundle in close_bundles(grid, beam):
             _walk(image, sums, bundle, adjoint=True)
         return image[_INSIDE][..., :count]
 
