@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import get_args
 
 import numpy as np
+from scipy import sparse
 
 from petac.ct.attenuation import USUAL_KVP, check_kvp, hu_to_mu
 from petac.ct.correction import CorrectedSlice, Corrector, Method
@@ -16,6 +18,7 @@ from petac.ct.planes import grown
 from petac.ct.tasks import DliTask, DlpTask
 from petac.ct.truncation import truncated_slices
 from petac.errors import InputError
+from petac.imaging.slicewise import Window, slicewise
 from petac.imaging.volume import Volume
 from petac.learning.store import ModelStore
 
@@ -27,13 +30,18 @@ _SURPRISING_RATIO = 1.6
 class MarResult:
     ct: Volume
     metal: Volume
-    mu: Volume
+    mu_slices: Volume
+    """`mu`, computed as it is read: whole, it is twice the size of the CT."""
     uncertainty: Volume
     """In HU: the network's expected error for DLI-MAR, and otherwise the difference between NMAR and LI."""
     model: str
     implants: list[Implant] = field(default_factory=list)
     corrected_slices: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @cached_property
+    def mu(self) -> Volume:
+        return self.mu_slices.with_values(np.asarray(self.mu_slices.values))
 
 
 def correct_ct(
@@ -60,11 +68,13 @@ def correct_ct(
     mask = None if metal_mask is None else metal_mask.astype(bool, copy=False)
 
     # Fortran order keeps a slice together, so the slices that stay zero are never given memory.
-    metal, mu, uncertainty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in ("u1", "f4", "f4"))
-    result = MarResult(ct.with_values(ct.values.copy(order="F")), metal, mu, uncertainty, version)
+    metal, uncertainty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in ("u1", "f4"))
+    corrected = ct.with_values(ct.values.copy(order="F"))
+    changed_mu: dict[int, np.ndarray] = {}
+    mu = slicewise(ct, partial(_mu_part, changed_mu, corrected.values, kvp))
+    result = MarResult(corrected, metal, mu, uncertainty, version)
     suspects = []
     for k in range(shape[2]):
-        result.mu.values[:, :, k] = hu_to_mu(ct.values[:, :, k], kvp)
         if ct.values[:, :, k].max() >= BRIGHT_HU or (mask is not None and mask[:, :, k].any()):
             suspects.append(k)
 
@@ -72,18 +82,19 @@ def correct_ct(
     for done, k in enumerate(suspects, 1):
         found = corrector.correct(ct.values[:, :, k], None if mask is None else mask[:, :, k])
         if found.tissue_hu is not None:
-            solid_mu[k] = solid_metal_mu(found.masks)
-            _put_in(result, k, found, solid_mu[k], kvp, material)
-        result.mu.values[:, :, k][found.masks.contrast] = _BLOOD_MU_PER_CM
-        with_contrast += bool(found.masks.contrast.any())
+            solid = solid_metal_mu(found.masks)
+            changed_mu[k], solid_mu[k] = _put_in(result, k, found, solid, kvp, material), sparse.csr_array(solid)
+        if found.masks.contrast.any():
+            changed_mu[k] = np.where(found.masks.contrast, np.float32(_BLOOD_MU_PER_CM), mu.values[:, :, k])
+            with_contrast += 1
         unmarked += np.count_nonzero(found.masks.recognised & ~grown(found.masks.metal, 2))
         if progress:
             progress(done, len(suspects))
 
     result.corrected_slices.extend(solid_mu)
-    result.implants.extend(list_implants(solid_mu, ct, material))
+    result.implants.extend(_implants(solid_mu, ct, material))
     left_alone = len(suspects) - len(solid_mu) if mask is None else 0
-    unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - np.count_nonzero(mu) for k, mu in solid_mu.items())
+    unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - solid.nnz for k, solid in solid_mu.items())
     result.warnings.extend(_warnings(ct, result.implants, left_alone, with_contrast, unseen * ct.voxel_ml))
     if unmarked:
         result.warnings.append(f"{unmarked * ct.voxel_ml:.2g} mL looks like metal but lies outside the mask.")
@@ -104,18 +115,35 @@ def _corrector(method: str, ct: Volume, store: ModelStore, model: str | None) ->
     return Corrector(method, frame, finder.network, projections.network if projections else None), name
 
 
+def _mu_part(changed_mu: dict[int, np.ndarray], hu: np.ndarray, kvp: float, window: Window, k: int) -> np.ndarray:
+    return changed_mu[k][window] if k in changed_mu else hu_to_mu(hu[:, :, k][window], kvp)
+
+
+def _implants(solid_mu: dict[int, sparse.csr_array], ct: Volume, material: str | None) -> list[Implant]:
+    """Listed within the box around all the metal, since joining whole slices takes gigabytes."""
+    if not (pixels := [mu.nonzero() for mu in solid_mu.values() if mu.nnz]):
+        return []
+    first, last = np.hstack(pixels).min(axis=1), np.hstack(pixels).max(axis=1)
+    window, affine = tuple(map(slice, first, last + 1)), ct.affine.copy()
+    affine[:3, 3] = ct.position_mm([*first, 0])
+    boxed = {k: mu[window].toarray() for k, mu in solid_mu.items()}
+    return list_implants(boxed, Volume(ct.values[window], affine), material)
+
+
 def _put_in(
     result: MarResult, k: int, found: CorrectedSlice, solid_mu: np.ndarray, kvp: float, material: str | None
-) -> None:
+) -> np.ndarray:
+    """Returns the slice's mu."""
     assert found.tissue_hu is not None
     hu, solid, metal = result.ct.values[:, :, k], solid_mu > 0, found.masks.metal
     tissue = np.clip(found.tissue_hu, max(hu.min(), -1024), hu.max())
     metal_mu = METALS[material].mu_per_cm if material else solid_mu
-    result.mu.values[:, :, k] = np.where(solid, metal_mu, hu_to_mu(np.where(metal, hu, tissue), kvp))
+    mu = np.where(solid, metal_mu, hu_to_mu(np.where(metal, hu, tissue), kvp)).astype(np.float32, order="F")
     corrected = found.masks.with_metal(tissue, hu, solid)
     hu[:] = np.rint(corrected) if hu.dtype.kind in "iu" else corrected
     result.metal.values[:, :, k] = metal
     result.uncertainty.values[:, :, k] = found.error_hu
+    return mu
 
 
 def _warnings(ct: Volume, implants: list[Implant], left_alone: int, with_contrast: int, unseen_ml: float) -> list[str]:

@@ -40,7 +40,8 @@ class CtScan:
         """A result for `hu`'s voxels on the input's own grid; only tilted or uneven DICOM slices are resampled."""
         if self.stack:
             return self.stack.regular(values, fill, labels)
-        return reorient_like(self.hu.with_values(values), self.file_affine)
+        volume = self.hu.with_values(values)  # turning one that is computed slicewise makes it whole
+        return volume if np.array_equal(volume.affine, self.file_affine) else reorient_like(volume, self.file_affine)
 
     def position_mm(self, index: np.ndarray) -> np.ndarray:
         """Where one index of `hu` lies, also among uneven slices."""

@@ -43,8 +43,10 @@ def write_nifti(volume: Volume, path: Path) -> None:
     image.set_qform(affine, "scanner")
     image.set_sform(affine, "scanner")
     image.header.set_xyzt_units("mm")
+    image.header.set_slope_inter(1, 0)
     with _open(path, "wb") as stream:
-        image.to_stream(stream)
+        image.header.write_to(stream)
+        stream.writelines(volume.slice_bytes(image.get_data_dtype()))
 
 
 def _open(path: Path, mode: str) -> io.BufferedIOBase:

@@ -67,8 +67,7 @@ def write_nrrd(volume: Volume, path: Path) -> None:
     with path.open("wb") as file:
         file.write("\n".join(["NRRD0004", *(f"{name}: {value}" for name, value in fields.items()), "\n"]).encode())
         with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
-            for plane in volume.values.T:
-                stream.write(plane.astype(dtype, copy=False).tobytes())
+            stream.writelines(volume.slice_bytes(dtype))
 
 
 def _affine(header: dict[str, Any], directions: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -1,5 +1,6 @@
 """An array that knows where it lies in the patient."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,11 @@ class Volume:
     def index_of(self, position_mm: ArrayLike) -> np.ndarray:
         """The fractional voxel indices of patient positions `[..., 3]`."""
         return (np.asarray(position_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def slice_bytes(self, dtype: np.dtype) -> Iterator[bytes]:
+        """Each slice as files store it, with i running fastest."""
+        for k in range(self.values.shape[2]):
+            yield self.values[:, :, k].astype(dtype, copy=False).tobytes("F")
 
     def same_grid(self, other: "Volume") -> bool:
         """Whether both have the same voxels, up to the rounding of file headers."""

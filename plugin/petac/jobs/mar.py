@@ -82,7 +82,7 @@ def correct_scan(
 def write_mar(outcome: MarOutcome, folder: Path, name: str, mu_dicom: bool = False) -> None:
     result, stack = outcome.result, outcome.scan.stack
     steps = [
-        lambda: write_volume(outcome.mu, folder / "mu.nii.gz"),
+        lambda: write_volume(outcome.mu_slices, folder / "mu.nii.gz"),
         lambda: write_volume(outcome.ct, folder / "ct.nii.gz"),
         lambda: write_volume(outcome.metal, folder / "metal.nii.gz"),
         lambda: write_report(mar_report(outcome, name), folder),

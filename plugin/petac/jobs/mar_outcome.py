@@ -35,3 +35,8 @@ class MarOutcome:
     @cached_property
     def mu(self) -> Volume:
         return self.scan.to_output(self.result.mu.values)
+
+    @cached_property
+    def mu_slices(self) -> Volume:
+        """`mu` for files and pictures, which need not hold it whole."""
+        return self.scan.to_output(self.result.mu_slices.values)

@@ -54,7 +54,7 @@ def mar_pictures(outcome: MarOutcome) -> list[Planes | Profile]:
     """The CT before and after, a profile, and the mu-map, all through the slice with the most metal."""
     before, after, metal = outcome.scan.volume(), outcome.ct, outcome.metal
     centre_mm = metal_point_mm(outcome)
-    mu = Layer("Mu-map", outcome.mu, (0, 0.2), "1/cm")
+    mu = Layer("Mu-map", outcome.mu_slices, (0, 0.2), "1/cm")
     if centre_mm is None:
         return [planes("The CT and its mu-map", [Layer("CT", before, _WINDOW_HU, "HU"), mu])]
     layers = [

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -50,14 +51,19 @@ def write_report(report: Report, folder: Path) -> None:
         "figures": _plain(report.figures),
         "tables": {table.title: [_plain(row) for row in table.rows] for table in report.tables},
     }
+    page = _template().render(**summary, pictures=report.pictures, charts=chart)
+    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")  # file names need not be Unicode
+    (folder / "report.json").write_text(json.dumps(summary, indent=2))
+
+
+@cache
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("petac.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters.update(figure=_shown, place=_place)
     templates.tests["profile"] = lambda picture: isinstance(picture, Profile)
-    page = templates.get_template("report.html.jinja").render(**summary, pictures=report.pictures, charts=chart)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")  # file names need not be Unicode
-    (folder / "report.json").write_text(json.dumps(summary, indent=2))
+    return templates.get_template("report.html.jinja")
 
 
 def _plain(figures: Mapping[str, Figure]) -> dict[str, Figure]:

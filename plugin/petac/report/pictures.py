@@ -116,10 +116,12 @@ def _line(grid: Volume, axis: int, centre_mm: np.ndarray, width_mm: float) -> np
 
 def _sample(volume: Volume, positions_mm: np.ndarray, order: int) -> np.ndarray:
     """NaN outside the volume."""
-    index = volume.index_of(positions_mm)
-    values = ndimage.map_coordinates(volume.values, np.moveaxis(index, -1, 0), np.float32, order, mode="nearest")
-    inside = ((index > -0.501) & (index < np.array(volume.values.shape) - 0.499)).all(axis=-1)
-    return np.where(inside, values, np.nan)
+    index, shape = np.ascontiguousarray(volume.index_of(positions_mm).reshape(-1, 3).T), np.array(volume.values.shape)
+    first, last = np.clip([np.floor(index.min(axis=1)), np.ceil(index.max(axis=1))], 0, shape - 1).astype(int)
+    box = volume.values[tuple(map(slice, first, last + 1))]  # a volume may compute only the part that is read
+    values = ndimage.map_coordinates(box, index - first[:, None], np.float32, order, mode="nearest")
+    inside = ((index > -0.501) & (index < shape[:, None] - 0.499)).all(axis=0)
+    return np.where(inside, values, np.nan).reshape(positions_mm.shape[:-1])
 
 
 def _png(layer: Layer, positions_mm: np.ndarray) -> str:

@@ -1,0 +1,35 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from petac.imaging.files import read_volume, write_volume
+from petac.imaging.slicewise import slicewise
+from petac.imaging.volume import Volume
+from petac.report.pictures import Layer, planes
+
+WHOLE = Volume(np.random.default_rng(0).random((40, 30, 20), np.float32), np.diag([2.0, 2.0, 3.0, 1.0]))
+COMPUTED = slicewise(WHOLE, lambda window, k: WHOLE.values[:, :, k][window])
+
+
+def test_parts_and_the_whole_are_those_of_the_array():
+    for where in (np.s_[:, :, 7], np.s_[3:9, 5:6, 2:19], np.s_[:, :, :]):
+        np.testing.assert_array_equal(COMPUTED.values[where], WHOLE.values[where], strict=True)
+    np.testing.assert_array_equal(np.asarray(COMPUTED.values), WHOLE.values, strict=True)
+
+
+def test_its_pictures_are_those_of_the_array():
+    whole, computed = (planes("", [Layer("", WHOLE, (0, 1)), Layer("", one, (0, 1))]) for one in (WHOLE, COMPUTED))
+    assert computed.views == whole.views
+
+
+@pytest.mark.parametrize("name", ["long.nii.gz", "long.nii", "long.nrrd"])
+def test_it_is_written_without_being_whole_in_memory(tmp_path, name):
+    like = Volume(np.broadcast_to(np.float32(0), (128, 96, 400)), WHOLE.affine)
+    numbered = slicewise(like, lambda window, k: like.values[:, :, k][window] + k)
+    tracemalloc.start()
+    write_volume(numbered, tmp_path / name)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < like.values.nbytes / 4
+    assert (read_volume(tmp_path / name).values == np.arange(400)).all()
