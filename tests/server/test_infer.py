@@ -37,6 +37,15 @@ def test_nifti_has_the_inputs_grid_and_nrrd_the_viewers(api, studies):
     assert api.volume(api.infer("nmar", "tilted")).same_grid(read_ct(studies / "tilted").volume())
 
 
+@pytest.mark.parametrize("name", ["label", "ct", "mu"])
+def test_an_export_made_with_the_result_is_the_one_made_later(api, studies, name):
+    write_dicom(ct(), studies / "tilted", shear_mm=1.2)
+    first = api.volume(api.infer("nmar", "tilted", result=name))
+    later = api.volume(api.infer("nmar", "tilted", result=name, result_extension=".nii"))
+    assert np.array_equal(first.values, later.values)
+    assert first.same_grid(later)
+
+
 def test_stock_ohif_gets_plain_bytes(api):
     response = api.infer(
         "nmar", "one", metal_mask(), result_extension=".nrrd", result_dtype="uint8", result_compress=False

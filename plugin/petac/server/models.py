@@ -7,10 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from petac.errors import ModelError
-from petac.imaging.ct import read_ct
+from petac.imaging.ct import CtScan, read_ct
 from petac.imaging.volume import Volume
 from petac.jobs.output import Progress
 from petac.jobs.tasks import TRAINABLE
@@ -32,8 +30,13 @@ class Order:
     progress: Progress | None
 
 
-Made = tuple[dict[str, Volume], dict[str, Any]]
-"""Volumes on the case's grid by name, and what the viewer is told about them."""
+@dataclass(frozen=True)
+class Made:
+    volumes: dict[str, Volume]
+    """On the case's grid, by name."""
+    summary: dict[str, Any]
+    """What the viewer is told about them."""
+    scan: CtScan | None = None
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,11 @@ def _correct(method: str, order: Order) -> Made:
     )
     write_report(mar_report(outcome, order.name), order.folder)
     result = outcome.result
-    metal = result.metal.with_values(result.metal.values.astype(np.uint8))
     implants = [{**asdict(implant), "centre_mm": list(map(float, implant.centre_mm))} for implant in result.implants]
-    return (
-        {"label": metal, "ct": result.ct, "mu": result.mu, "uncertainty": result.uncertainty},
+    return Made(
+        {"label": result.metal, "ct": result.ct, "mu": result.mu_slices, "uncertainty": result.uncertainty},
         {"model_version": result.model, "warnings": list(outcome.warnings), "implants": implants},
+        scan,
     )
 
 
@@ -70,7 +73,7 @@ def _predict(order: Order) -> Made:
     result = run_mumap(
         order.source, order.folder, order.progress, labels=order.label, store=order.store, name=order.name
     )
-    return (
+    return Made(
         {"label": result.labels, "mu": result.mu, "uncertainty": result.uncertainty},
         {"model_version": result.model, "warnings": list(result.warnings)},
     )

@@ -15,6 +15,7 @@ import nrrd
 import numpy as np
 
 from petac.errors import InputError
+from petac.imaging.ct import CtScan
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.hounsfield import AIR_HU
 from petac.imaging.volume import Volume
@@ -23,7 +24,7 @@ from petac.learning.store import ModelStore
 from petac.server.case import KIND_NAMES, Case, is_key, make_key
 from petac.server.datastore import Datastore
 from petac.server.errors import ConflictError, NotFoundError
-from petac.server.models import DEFAULT_MODELS, Order, find_model, serving_versions
+from petac.server.models import DEFAULT_MODELS, Made, Order, find_model, serving_versions
 from petac.server.site import DAY_S, older_than, publish, read_json
 from petac.tomo.threads import map_threads
 
@@ -70,8 +71,12 @@ class Results:
         use_submitted: bool = True,
         material: str | None = None,
         progress: Progress | None = None,
+        wanted: tuple[str, str] | None = None,
     ) -> Result:
-        """With no mask, the submitted label stands in for the model's own, if the case has one."""
+        """With no mask, the submitted label stands in for the model's own, if the case has one.
+
+        `wanted` is the name and extension of an export that will follow, and is cheaper to make along with the rest.
+        """
         chosen = find_model(model)
         if chosen.kind != case.kind:
             raise InputError(
@@ -88,10 +93,9 @@ class Results:
             with self._turn, self._site.staging() as staged, suppress(FileExistsError):
                 if not target.exists():  # it may have been made while this request waited
                     with self._datastore.reading(case) as source:
-                        volumes, summary = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
-                    summary |= {"model": model, "result_id": target.name, "label_given": mask is not None}
-                    summary["weights"] = weights
-                    _write(staged, volumes, summary)
+                        made = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
+                    facts = {"model": model, "result_id": target.name, "label_given": mask is not None}
+                    _write(staged, made, {**facts, "weights": weights}, wanted)
                     publish(staged, target)
         os.utime(target)
         self._prune(case)
@@ -136,21 +140,17 @@ class Results:
         stored = result.path(name)
         if extension == ".nrrd" and compress:
             return stored
-        target = result.folder / f"{name}-export{extension}"
+        target = result.folder / _export_name(name, extension)
         if not target.exists():
             with self._site.staging() as staged:
                 if extension == ".nrrd":
                     values, header = nrrd.read(str(stored))
                     nrrd.write(str(staged / target.name), values, {**header, "encoding": "raw"})
                 else:
-                    write_volume(self._on_input_grid(case, result.volume(name), name), staged / target.name)
+                    scan = self._datastore.scan(case) if case.kind == "ct" else None
+                    write_volume(_on_input_grid(result.volume(name), name, scan), staged / target.name)
                 publish(staged / target.name, target)
         return target
-
-    def _on_input_grid(self, case: Case, volume: Volume, name: str) -> Volume:
-        if case.kind != "ct":
-            return volume
-        return self._datastore.scan(case).to_output(volume.values, AIR_HU if name == "ct" else 0, name == "label")
 
     def _id(self, case: Case, model: str, serving: dict[str, str], marked: str | None, material: str | None) -> str:
         versions = [serving.get(name) for name in find_model(model).weights]
@@ -181,6 +181,18 @@ def _digest(label: Volume | None) -> str | None:
     return hashlib.sha256(np.asfortranarray(label.values, np.uint8).T.data).hexdigest() if label else None
 
 
-def _write(folder: Path, volumes: dict[str, Volume], summary: dict[str, Any]) -> None:
-    list(map_threads(lambda name: write_volume(volumes[name], folder / f"{name}.nrrd"), list(volumes)))
-    (folder / "summary.json").write_text(json.dumps({**summary, "volumes": list(volumes)}, default=float))
+def _export_name(name: str, extension: str) -> str:
+    return f"{name}-export{extension}"
+
+
+def _on_input_grid(volume: Volume, name: str, scan: CtScan | None) -> Volume:
+    return scan.to_output(volume.values, AIR_HU if name == "ct" else 0, name == "label") if scan else volume
+
+
+def _write(folder: Path, made: Made, facts: dict[str, Any], wanted: tuple[str, str] | None) -> None:
+    files = {f"{name}.nrrd": volume for name, volume in made.volumes.items()}
+    if wanted and (name := wanted[0]) in made.volumes and wanted[1] != ".nrrd":
+        files[_export_name(*wanted)] = _on_input_grid(made.volumes[name], name, made.scan)
+    map_threads(lambda file: write_volume(files[file], folder / file), files)
+    summary = {**made.summary, **facts, "volumes": list(made.volumes)}
+    (folder / "summary.json").write_text(json.dumps(summary, default=float))

@@ -47,10 +47,11 @@ class Infer(InferTask):
         source = "request" if mask else "model"
         if not mask and options.use_submitted_label and (label := self._datastore.labels.latest(case)):
             mask, source = label.read(), "submitted"
+        wanted, material = (options.result, options.result_extension), options.material or None
         result = self._results.run(
-            case, self._name, mask, use_submitted=False, material=options.material or None, progress=progress
+            case, self._name, mask, use_submitted=False, material=material, progress=progress, wanted=wanted
         )
-        path = self._results.export(case, result, options.result, options.result_extension, options.result_compress)
+        path = self._results.export(case, result, *wanted, options.result_compress)
         return str(path), {**result.summary, "label_names": label_names(case), "label_source": source}
 
 
