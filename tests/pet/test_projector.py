@@ -85,3 +85,10 @@ def test_threads_change_nothing(monkeypatch):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         results.append(projector.adjoint(projector.forward(image)))
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-6)
+
+
+def test_a_line_whose_pixels_lie_on_the_edges_of_slabs_keeps_them_all():
+    scanner, grid = replace(SCANNER, view_offset_deg=0, tof_fwhm_ps=200, tof_bins=21), Grid.square(16, 8.0)
+    timed, untimed = (Projector(Layout.of(scanner, span=15, tof_mash=mash), grid) for mash in (1, 0))
+    image = np.ones(timed.image_shape, np.float32)
+    np.testing.assert_allclose(timed.forward(image).sum(axis=2, keepdims=True), untimed.forward(image), atol=1e-3)

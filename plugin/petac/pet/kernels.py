@@ -113,8 +113,9 @@ def project_rays(
         values = sinogram[rays.table[ray, 0]]
         first, end = rays.table[ray, 1], rays.table[ray, 2]
         origin, change = rays.slabs[ray, 0], rays.slabs[ray, 1]
-        one, other = int(origin + first * change), int(origin + (end - 1) * change)
-        low, high = max(min(one, other), 0), min(max(one, other) + 1, len(tilts.slab_mm))
+        one, other = origin + first * change, origin + (end - 1) * change
+        # A step on the very edge between two slabs may fall to either.
+        low, high = max(int(min(one, other) - 1e-6), 0), min(int(max(one, other) + 1e-6) + 1, len(tilts.slab_mm))
         per_chord = np.float32(1) / rays.chord_mm[ray]
 
         if not adjoint:
