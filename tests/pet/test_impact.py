@@ -2,23 +2,27 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from petac.errors import InputError
 from petac.imaging.dicom.frames import Frame
 from petac.imaging.resample import resample
 from petac.imaging.volume import Volume
-from petac.pet.alignment import body_in_pet, check_alignment
+from petac.pet.alignment import body_in_pet, check_alignment, inner_tissue
 from petac.pet.impact import Original, estimate_change, working_grid
-from petac.pet.layout import Layout, Segment
+from petac.pet.layout import FWHM_PER_SIGMA, Layout, Segment
 from petac.pet.original import original_of
+from petac.pet.osem import blur
 from petac.pet.projector import Projector, attenuation_factors
 from petac.pet.reconstruct import Settings, reconstruct
 from petac.pet.regions import around_implants, labelled
 from petac.pet.scanner import Scanner
 from petac.pet.scatter import single_scatter
 from petac.pet.sinogram import Sinogram, scanner_affine
+from petac.pet.smoothing import filter_fwhm_mm
 from petac.tomo.geometry import Grid
 from tests.imaging.made import item
+from tests.pet.phantoms import noisy
 
 GRID = Grid.square(40, 6.0)
 
@@ -47,6 +51,40 @@ def test_the_change_agrees_with_reconstructing_the_counts_again(tof_ps):
     true_pct = 100 * (after[near].sum() / before[near].sum() - 1)
     assert true_pct < -10
     assert 100 * added[near].sum() / before[near].sum() == pytest.approx(true_pct, rel=0.2)
+
+
+@pytest.mark.parametrize("filter_mm", [8, 11])
+def test_a_lesion_beside_metal_gets_its_maximum_back_through_a_wide_filter(filter_mm):
+    layout = Layout.of(Scanner("test", 13, 160, 400, 12, 61, 6), span=5, arc_bin_mm=6)
+    body, metal, lesion = disc(90, planes=25), disc(14, 40, -20, planes=25), disc(8, 15, -20, planes=25)
+    activity, true_mu = body - metal + 4 * lesion, 0.096 * body + 0.5 * metal
+    wrong_mu = true_mu - 0.4 * metal
+    counts = attenuation_factors(true_mu, layout, GRID) * Projector(layout, GRID).forward(activity)
+    counts = ndimage.gaussian_filter1d(counts, 5 / FWHM_PER_SIGMA / 6, axis=1)
+    sinogram = noisy(Sinogram.of(counts * layout.ring_pairs, layout))
+    settings = Settings(iterations=2, subsets=12, filter_fwhm_mm=filter_mm, scatter=False)
+    scanners_maps = (blur(mu, 5, layout, GRID) for mu in (wrong_mu, true_mu))
+    before, after = (reconstruct(sinogram, GRID, mu, settings).image for mu in scanners_maps)
+
+    pet = Volume(before, scanner_affine(layout, GRID))
+    coarse, *maps = (resample(pet.with_values(values), *working_grid(pet)) for values in (before, wrong_mu, true_mu))
+    added = estimate_change(coarse, *(mu.values for mu in maps), Original(updates=24, scatter=False)).added_to(pet)
+    true_pct, estimated_pct = (100 * (image.max() / before.max() - 1) for image in (after, before + added))
+    assert abs(true_pct) > 4
+    assert estimated_pct == pytest.approx(true_pct, rel=0.2, abs=2)
+
+
+@pytest.mark.parametrize("fwhm_mm", [(0, 0, 0), (4, 4, 7), (8, 8, 3)])
+def test_the_scanners_filter_is_read_from_the_noise(fwhm_mm):
+    def smooth(values, width_mm):
+        return ndimage.gaussian_filter(values, np.divide(width_mm, 3 * FWHM_PER_SIGMA))
+
+    noise, other_noise = np.random.default_rng(0).standard_normal((2, 40, 40, 30))
+    body = disc(100, planes=30)
+    image = smooth((body + 3 * disc(15, 30, planes=30)) * (1 + 0.3 * other_noise), fwhm_mm)
+    found_mm = filter_fwhm_mm(image, 50 * noise, inner_tissue(image, 0.096 * body), smooth)
+    # A filter much narrower than a voxel does nothing, so it cannot be told from none.
+    np.testing.assert_allclose(np.maximum(found_mm, 2.5), np.maximum(fwhm_mm, 2.5), atol=0.5)
 
 
 def test_only_the_bed_positions_that_hold_a_change_are_touched():

@@ -21,6 +21,11 @@ def usual_uptake(pet: np.ndarray, mu_per_cm: np.ndarray) -> float:
     return float(np.median(in_tissue))
 
 
+def inner_tissue(pet: np.ndarray, mu_per_cm: np.ndarray) -> np.ndarray:
+    """Soft tissue and bone with some uptake, away from the skin, the lungs and the image's ends."""
+    return ndimage.binary_erosion((mu_per_cm > _SOFT_MU_PER_CM) & (pet > 0), iterations=3)
+
+
 def body_in_pet(pet: Volume, mu_per_cm: np.ndarray) -> np.ndarray:
     """Where uptake is at least half of what is usual."""
     smooth = ndimage.gaussian_filter(pet.values, 3 / pet.spacing_mm)

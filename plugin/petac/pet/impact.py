@@ -7,21 +7,22 @@ two reconstructions is applied to the image, which so keeps its own noise and re
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
 from petac.imaging.volume import Volume
-from petac.pet.alignment import usual_uptake
-from petac.pet.layout import FWHM_PER_SIGMA, Layout, Segment
-from petac.pet.osem import blur
+from petac.pet.alignment import inner_tissue, usual_uptake
+from petac.pet.layout import FWHM_PER_SIGMA, Layout
+from petac.pet.osem import blur, osem
 from petac.pet.projector import Projector, attenuation_factors
-from petac.pet.reconstruct import Settings, reconstruct
+from petac.pet.reconstruct import estimate_scatter
 from petac.pet.scanner import Scanner
 from petac.pet.scatter import single_scatter
 from petac.pet.sinogram import Sinogram
+from petac.pet.smoothing import filter_fwhm_mm
 from petac.tomo.geometry import Grid
 
 _FIELD_MM = 700.0
@@ -29,11 +30,18 @@ _VOXEL_MM = 4.0
 _BED_MM = 160.0
 _RING_RADIUS_MM = 430.0
 _VIEWS, _SUBSETS = 144, 12
-_ROUNDS = 5
+_ROUNDS, _MOMENTUM = 8, 0.6
+_TAILS_MM, _TIMED_MM = 60.0, 270.0
+"""How far bins reach past the patient, and time of flight from the middle of a line."""
+_NOISE_COUNTS, _LEAST_VOXELS = 30e6, 5000
+"""To read the scanner's filter from the noise."""
+_SEGMENTS = 3
 _BLUR_MM, _DOUBT_MM, _AROUND_MM = 5.0, 30.0, 40.0
 _FULL_DOUBT_PER_CM = 0.01
 _TRACER_BY_MU_PER_CM = ((0, 0.096, 0.18, 0.36), (0, 1, 1, 0))  # none in air or metal
 _OFFSET_SHARE = 0.3
+_TRACE_SHARE = 1 / 300
+"""Of the offset. Activity below this gains no momentum."""
 _LEAST_CHANGE_PER_CM = 1e-5
 
 
@@ -91,7 +99,7 @@ def estimate_change(
     gain = np.zeros(image.shape, np.float32)
     for done, (planes, shares) in enumerate(to_redo, start=1):
         box, grid = _crop(pet, np.maximum(mu_before[..., planes], mu_after[..., planes]), planes)
-        layout = _layout(len(shares), pet.spacing_mm, original)
+        layout = _layout(len(shares), float(pet.spacing_mm[2]), grid, original)
         gain[box] += shares * _bed_gain(image[box], (mu_before[box], mu_after[box]), layout, grid, original, offset)
         if progress:
             progress(done, len(to_redo))
@@ -100,7 +108,7 @@ def estimate_change(
 
 def _beds(planes: int, plane_mm: float) -> list[tuple[slice, np.ndarray]]:
     """Bed positions that overlap by half, each with its share of its planes, which is greatest in its middle."""
-    length = min(round(_BED_MM / plane_mm), planes)
+    length = (min(round(_BED_MM / plane_mm), planes) - 1) // 2 * 2 + 1  # rings give an odd number of planes
     starts = np.linspace(0, planes - length, math.ceil(2 * (planes - length) / length) + 1).round().astype(int)
     sensitivity = np.minimum(np.arange(length), np.arange(length)[::-1]) + 1
     total = np.zeros(planes)
@@ -118,24 +126,27 @@ def _crop(pet: Volume, mu_per_cm: np.ndarray, planes: slice) -> tuple[tuple[slic
     return (x, y, planes), Grid((x.stop - x.start, y.stop - y.start), (x_mm, y_mm), centre_mm)
 
 
-def _layout(planes: int, spacing_mm: np.ndarray, original: Original) -> Layout:
-    """Direct planes only, sampled no finer than the voxels and the timing need."""
-    bin_mm = float(spacing_mm[:2].min())
-    bins = 2 * round(_FIELD_MM / 2 / bin_mm) + 1
+def _layout(planes: int, plane_mm: float, grid: Grid, original: Original) -> Layout:
+    """A few tilts, sampled no finer and no wider than the voxels, the timing and the scatter's tails need."""
+    reach_mm = math.hypot(*(abs(grid.positions_mm(axis)).max() for axis in (0, 1)))
+    bin_mm, rings = min(grid.pixel_mm), (planes + 1) // 2
+    bins = 2 * round(min(reach_mm + _TAILS_MM, _FIELD_MM / 2) / bin_mm) + 1
     scanner = Scanner(
         "whole-body",
-        planes,
+        rings,
         2 * _VIEWS,
         _RING_RADIUS_MM,
-        float(spacing_mm[2]),
+        2 * plane_mm,
         bins,
         bin_mm,
         tof_fwhm_ps=original.tof_fwhm_ps,
         window_kev=original.window_kev,
     )
-    bin_ps = original.tof_fwhm_ps * 0.6
-    tof_bins = 2 * math.ceil(1800 / bin_ps) + 1 if bin_ps else 1  # 1800 ps either way is 270 mm
-    return Layout(scanner, _VIEWS, bins, (Segment(0, 0, planes),), bin_mm, tof_bins, bin_ps)
+    layout = Layout.of(scanner, span=2 * math.ceil(rings / _SEGMENTS) + 1, arc_bin_mm=bin_mm)
+    if not original.tof_fwhm_ps:
+        return layout
+    layout = replace(layout, tof_bin_ps=0.6 * original.tof_fwhm_ps)
+    return replace(layout, tof_bins=2 * math.ceil(min(reach_mm, _TIMED_MM) / layout.tof_bin_mm) + 1)
 
 
 def _bed_gain(
@@ -146,25 +157,64 @@ def _bed_gain(
     original: Original,
     offset: float,
 ) -> np.ndarray:
-    iterations = int(np.clip(round(original.updates / _SUBSETS), 1, 8))
-    settings = Settings(iterations=iterations, subsets=_SUBSETS, filter_fwhm_mm=_BLUR_MM, scatter=original.scatter)
-    smooth = partial(blur, layout=layout, grid=grid)
-    mu_before, mu_after = maps
-    smooth_before, smooth_after = (smooth(mu, _BLUR_MM) for mu in maps)  # as scanners do
-    survival, projector = attenuation_factors(mu_after, layout, grid), Projector(layout, grid)
+    smooth, (mu_before, mu_after) = partial(blur, layout=layout, grid=grid), maps
+    activity = _first_guess(image, mu_before, mu_after, smooth)
+    scan = _scanning(activity, mu_after, layout, grid, original)
+    sinogram = scan(activity)
+    with_old, with_new = (_reconstructing(sinogram, smooth(mu, _BLUR_MM), grid, original) for mu in maps)
 
-    # A wrong map can wipe tissue out of the image, so near the change the search starts from the tissue around it.
+    # A filter 1 mm too narrow would fill the holes that metal leaves with activity that is not there.
+    unfiltered, tissue = with_old(sinogram), inner_tissue(image, mu_after)
+    noise = with_old(_noisy(sinogram)) - unfiltered
+    filter_mm = filter_fwhm_mm(image, noise, tissue, smooth) if tissue.sum() >= _LEAST_VOXELS else _BLUR_MM
+
+    before, reached, trace = smooth(unfiltered, filter_mm), activity, _TRACE_SHARE * offset
+    for _ in range(_ROUNDS):
+        # Nesterov's momentum, in logarithms: alone, the ratio takes dozens of rounds to sharpen a lesion.
+        last, reached = reached, activity * (image + offset) / (before + offset)
+        activity = reached * np.clip((reached + trace) / (last + trace), 0.5, 2) ** _MOMENTUM
+        sinogram = scan(activity)
+        before = smooth(with_old(sinogram), filter_mm)
+    return (smooth(with_new(sinogram), filter_mm) - before) / (before + offset)
+
+
+def _first_guess(
+    image: np.ndarray, mu_before: np.ndarray, mu_after: np.ndarray, smooth: Callable[[np.ndarray, float], np.ndarray]
+) -> np.ndarray:
+    """A wrong map can wipe tissue out of the image, so near the change the search starts from the tissue around it."""
     tissue = np.interp(mu_after, *_TRACER_BY_MU_PER_CM).astype(np.float32)
     around = smooth(image * tissue, _AROUND_MM) / np.maximum(smooth(tissue, _AROUND_MM), 0.01)
     doubt = np.minimum(smooth(np.abs(mu_after - mu_before), _DOUBT_MM) / _FULL_DOUBT_PER_CM, 1)
-    activity = doubt * around * tissue + (1 - doubt) * image
-    for _ in range(_ROUNDS):
-        counts = survival * projector.forward(activity)
-        counts = ndimage.gaussian_filter1d(counts, _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm, axis=1)
-        if original.scatter:
-            counts += single_scatter(activity, mu_after, layout, grid)
-        sinogram = Sinogram.of(counts, layout)
-        before = reconstruct(sinogram, grid, smooth_before, settings).image
-        activity *= (image + offset) / (before + offset)
-    after = reconstruct(sinogram, grid, smooth_after, settings).image
-    return (after - before) / (before + offset)
+    return doubt * around * tissue + (1 - doubt) * image
+
+
+def _scanning(
+    guess: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, grid: Grid, original: Original
+) -> Callable[[np.ndarray], Sinogram]:
+    """From an activity to its counts. Scatter is smooth, so that of the first guess serves throughout."""
+    survival, projector = attenuation_factors(mu_per_cm, layout, grid), Projector(layout, grid)
+    scatter = single_scatter(guess, mu_per_cm, layout, grid) if original.scatter else 0
+    sigma_bins = _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm
+
+    def scan(activity: np.ndarray) -> Sinogram:
+        trues = ndimage.gaussian_filter1d(survival * projector.forward(activity), sigma_bins, axis=1)
+        return Sinogram.of((trues + scatter) * layout.ring_pairs, layout)
+
+    return scan
+
+
+def _reconstructing(
+    first: Sinogram, mu_per_cm: np.ndarray, grid: Grid, original: Original
+) -> Callable[[Sinogram], np.ndarray]:
+    """From counts to the scanner's unfiltered image, with the scatter that this map fits to the first counts."""
+    survival = attenuation_factors(mu_per_cm, first.layout, grid)
+    scatter = estimate_scatter(first, grid, mu_per_cm, survival).values if original.scatter else None
+    iterations = int(np.clip(round(original.updates / _SUBSETS), 1, 8))
+    return partial(osem, grid=grid, survival=survival, scatter=scatter, iterations=iterations, subsets=_SUBSETS)
+
+
+def _noisy(sinogram: Sinogram) -> Sinogram:
+    scale = _NOISE_COUNTS / max(sinogram.counts.sum(dtype=np.float64), 1e-9)
+    return replace(
+        sinogram, counts=(np.random.default_rng(0).poisson(sinogram.counts * scale) / scale).astype(np.float32)
+    )
