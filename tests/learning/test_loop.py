@@ -64,6 +64,15 @@ def test_a_budget_in_minutes_counts_cpu_time(training, tmp_path, monkeypatch):
     assert (card.steps, card.cpu_minutes) == (20, 1.0)
 
 
+def test_several_workers_simulate_the_same_scans_as_one(training, tmp_path):
+    def scans(workers):
+        fill_cache(replace(training, cache=tmp_path / str(workers), workers=workers))
+        return [path.read_bytes() for path in sorted(tmp_path.glob(f"{workers}/*/*.npy"))]
+
+    assert scans(2) == scans(1)
+    assert len(scans(2)) == training.examples + training.held_out
+
+
 def test_the_card_keeps_the_lineage_and_credits_but_no_paths(training, tmp_path):
     (tmp_path / "anatomy").mkdir()
     (tmp_path / "manifest.csv").write_text("file,dataset,licence\nanatomy/a.nii,Heads,MIT\nother/b.nii,Unused,MIT\n")
