@@ -1,9 +1,8 @@
-"""CPU seconds of OSEM in petac and in STIR, on one thread each, from files on disk to an image on disk.
+"""The table's rows for OSEM beside STIR: CPU seconds on one thread, from files on disk to an image on disk.
 
-The Discovery ST, 2 iterations of 21 subsets with attenuation factors, to 128 x 128 x 47: rebinned, then all 576 planes.
+The Discovery ST, one iteration of 21 subsets with attenuation factors, to 128 x 128 x 47.
 """
 
-import resource
 import tempfile
 import time
 from dataclasses import replace
@@ -11,8 +10,9 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from stir_tools import Stir, arguments
 
+from benchmarks.speed.measure import Row, figure
+from benchmarks.stir_tools import Stir
 from petac.imaging.interfile_image import write_interfile_image
 from petac.pet.layout import Layout
 from petac.pet.osem import osem
@@ -45,22 +45,21 @@ def write_scan(layout: Layout, folder: Path) -> None:
 def petac_seconds(folder: Path) -> float:
     start = time.process_time()
     sinogram, factors = read_sinogram(folder / "prompts.hs"), read_sinogram(folder / "factors.hs").counts
-    image = osem(sinogram, GRID, survival=np.reciprocal(factors, out=factors), iterations=2, subsets=21)
+    image = osem(sinogram, GRID, survival=np.reciprocal(factors, out=factors), iterations=1, subsets=21)
     write_interfile_image(image, SPACING_MM, "HFS", (0, 0), folder / "petac.hv")
     return time.process_time() - start
 
 
-def main() -> None:
-    options, scanner = arguments(__doc__).parse_args(), find_scanner("Discovery ST")
+def osem_rows(stir: Path | None) -> list[Row]:
+    """`stir` is the conda environment that holds STIR."""
     numba.config.NUMBA_NUM_THREADS = 1
-    for name, layout in (("rebinned", Layout.of(scanner).rebinned()), ("3D", Layout.of(scanner))):
+    whole, rows = Layout.of(find_scanner("Discovery ST")), []
+    for name, layout in (("rebinned", whole.rebinned()), ("all 576 planes", whole)):
         with tempfile.TemporaryDirectory() as scratch:
             write_scan(layout, folder := Path(scratch))
-            ours = petac_seconds(folder)
-            _, theirs = Stir(options.stir, folder).osem("prompts.hs", "factors.hs", "start.hv", 2, 21)
-        print(f"{name}: petac {ours:.2f} s, STIR {theirs:.1f} s, {theirs / ours:.1f} times as long", flush=True)
-    print(f"petac's peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
-
-
-if __name__ == "__main__":
-    main()
+            ours, compared = petac_seconds(folder), ""
+            if stir:
+                _, theirs = Stir(stir, folder).osem("prompts.hs", "factors.hs", "start.hv", 1, 21)
+                compared = f"STIR: {figure(theirs)} s, {theirs / ours:.0f} x"
+        rows.append(Row(f"OSEM alone, Discovery ST, {name}", f"{figure(ours)} CPU s", compared=compared))
+    return rows

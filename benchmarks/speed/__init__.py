@@ -1,0 +1,1 @@
+"""Times petac through each interface, beside its peers: python -m benchmarks.speed --help"""
