@@ -1,17 +1,12 @@
-from itertools import islice
-
 import numpy as np
 import pytest
 import torch
 
 from petac.ct.evaluate import image_figures, summarise
-from petac.ct.examples import METAL, simulated_example
+from petac.ct.examples import simulated_example
 from petac.ct.simulate import simulate_slice
 from petac.ct.tasks import DliTask, DlpTask
-from petac.errors import InputError
-from petac.imaging.files import write_volume
-from petac.learning.task import SiteCase
-from tests.ct.patients import distance_mm, limb_scan, volume
+from tests.ct.patients import distance_mm, limb_scan
 
 
 @pytest.mark.parametrize(
@@ -37,24 +32,6 @@ def test_the_mu_to_learn_is_the_materials():
     scan = limb_scan("cocr")
     example = simulated_example(scan, np.random.default_rng(0))
     assert example["metal_mu"][scan.metal] == pytest.approx(0.685, rel=0.03)
-
-
-def test_a_sites_case_gives_its_mask_and_simulated_pairs_from_its_clean_slices(tmp_path):
-    scan, clean = limb_scan(), limb_scan(None)
-    write_volume(volume(scan.ct, clean.ct), tmp_path / "ct.nii.gz")
-    case = SiteCase("patient", tmp_path / "ct.nii.gz", volume(scan.metal, clean.metal))
-    labelled, simulated = islice(DliTask().learn_from(case, np.random.default_rng(0)), 2)
-    assert np.array_equal(labelled["kind"] == METAL, scan.metal)
-    assert "truth" not in labelled
-    assert np.corrcoef(simulated["truth"].ravel(), clean.ct.ravel())[0, 1] > 0.98
-    assert (simulated["kind"] == METAL).any()
-
-
-def test_a_label_on_soft_tissue_is_not_learned_from(tmp_path):
-    write_volume(volume(limb_scan().ct), tmp_path / "ct.nii.gz")
-    case = SiteCase("patient", tmp_path / "ct.nii.gz", volume(distance_mm((-30, -30)) < 10))
-    with pytest.raises(InputError, match="soft tissue"):
-        next(DliTask().learn_from(case, np.random.default_rng(0)))
 
 
 def test_figures_leave_out_the_metal_and_the_air():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from petac.learning.gate import decide
+from petac.learning.gate import Change, decide
 from petac.learning.split import split_patients
 
 
@@ -20,9 +20,21 @@ from petac.learning.split import split_patients
     ],
 )
 def test_the_verdict_and_its_reason(after, simulated, passed, reason):
-    verdict = decide([1.0, 1.0], after, 1.0, simulated)
+    verdict = decide([Change(1.0, error) for error in after], {"simulated": Change(1.0, simulated)}, {})
     assert verdict.passed == passed
     assert reason in verdict.reason
+
+
+@pytest.mark.parametrize(("dice_lacking", "passed"), [(0.05, True), (0.104, True), (0.11, False), (math.nan, False)])
+def test_a_better_image_does_not_make_up_for_worse_masks(dice_lacking, passed):
+    masks = {"fitted": Change(0.2, 0.1), "labelled": Change(0.1, dice_lacking)}
+    assert decide([Change(1.0, 0.5)], {"simulated": Change(1.0, 0.9)}, masks).passed == passed
+
+
+def test_the_fixed_scans_do_not_make_up_for_a_loss_on_real_anatomy():
+    verdict = decide([Change(1.0, 0.5)], {"simulated": Change(1.0, 0.8), "rescanned": Change(1.0, 1.04)}, {})
+    assert not verdict.passed
+    assert "on the rescanned scans went from 1 to 1.04" in verdict.reason
 
 
 @given(st.lists(st.lists(st.text(max_size=3), max_size=8), max_size=5))

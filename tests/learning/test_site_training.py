@@ -14,6 +14,7 @@ from petac.cli.main import app
 from petac.errors import InputError
 from petac.imaging.files import write_volume
 from petac.jobs.site_training import train_at_site
+from petac.jobs.train import Training, train
 from petac.learning.learner import Learner
 from petac.learning.progress import read_progress
 from petac.learning.store import ModelStore
@@ -191,3 +192,20 @@ def test_a_full_disk_is_not_taken_for_a_bad_case(site, monkeypatch):
     monkeypatch.setattr("petac.learning.site_examples.write_example", write)
     with pytest.raises(OSError, match="full"):
         train_at_site("toy", site, site_cases(2), steps=8)
+
+
+def test_a_sites_model_goes_on_learning_after_a_release_with_another_architecture(site, tmp_path, monkeypatch):
+    assert train_at_site("toy", site, site_cases(6), steps=120).promoted
+    # The new release is wider, and so much better on the fixed scans that no child of the old one could match it.
+    error = ToyTask.error
+    monkeypatch.setattr(ToyTask, "error", lambda task, net, example: error(task, net, example) / net[0].out_channels)
+    monkeypatch.setattr(
+        ToyTask,
+        "presets",
+        {name: replace(preset, architecture={"width": 8}) for name, preset in ToyTask.presets.items()},
+    )
+    train(Training("toy", tmp_path / "cache", examples=16, steps=100), tmp_path / "release")
+    monkeypatch.setenv("PETAC_WEIGHTS", str(tmp_path / "release"))
+    assert train_at_site("toy", site, site_cases(6, gain=-5), steps=120).promoted
+    assert served(site)[1] == pytest.approx([2, -5], abs=0.1)
+    assert ModelStore(site).card("toy").architecture == {"width": 4}

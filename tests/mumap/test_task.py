@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,10 @@ import torch
 from petac.errors import InputError
 from petac.imaging.files import write_volume
 from petac.imaging.volume import Volume
+from petac.learning.rehearsal import is_rehearsal
 from petac.learning.task import SiteCase
 from petac.mumap.frame import BEAM, GRID, find_frame
+from petac.mumap.loss import CLASS_MU_PER_CM
 from petac.mumap.paper_network import _reconstructed
 from petac.mumap.task import MumapTask, labelled
 from petac.pet.write import write_sinogram
@@ -71,15 +75,22 @@ def test_the_same_seed_simulates_the_same_scan():
     assert first["images"][1][tissue].mean() > 2 * first["images"][1][~tissue].mean()
 
 
-def learnt(source, **truth):
-    return list(TASK.learn_from(SiteCase("someone", source, **truth), np.random.default_rng(0)))
+def learnt(source, count=1, **truth):
+    return list(islice(TASK.learn_from(SiteCase("someone", source, **truth), np.random.default_rng(0)), count))
 
 
 def test_a_label_becomes_an_example(source, case, example):
     label = case.mu.with_values(np.digitize(case.mu.values, (0.048, 0.1134)).astype(np.uint8))
-    (made,) = learnt(source, label=label)
+    made, moved, rescanned = learnt(source, 3, label=label)
     assert np.mean(np.digitize(made["mu"], (0.048, 0.1134)) == np.digitize(example["mu"], (0.048, 0.1134))) > 0.98
-    assert made["labels_only"]
+    true = example["mu"].astype("f4")
+    flat = np.take(CLASS_MU_PER_CM, np.digitize(true, (0.048, 0.1134)))
+    assert abs(made["mu"] - true).mean() < 0.7 * abs(flat - true).mean()
+    # The map moves with the image.
+    changes = [(moved[name].astype("f4") - made[name]).reshape(-1, true.size)[-1] for name in ("images", "mu")]
+    assert np.corrcoef(changes)[0, 1] > 0.2
+    assert [is_rehearsal(one) for one in (made, moved, rescanned)] == [False, False, True]
+    assert 0.05 < np.mean(rescanned["mu"] > 0.1134) / np.mean(rescanned["mu"] > 0.048) < 0.35
     assert learnt(source) == []
     with pytest.raises(InputError, match="label does not match the PET"):
         learnt(source, label=label.with_values(np.roll(label.values, 12, 0)))

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 from filelock import Timeout
+from torch import nn
 
 from petac.errors import InputError, ModelError
+from petac.jobs.site_skills import skills_of
 from petac.jobs.tasks import load_task
 from petac.learning.cache import Cache, Examples
 from petac.learning.card import Card, write_card
 from petac.learning.gate import Verdict, judge
-from petac.learning.learner import Draw
 from petac.learning.loop import Run
 from petac.learning.processes import Processes, run_in_processes
 from petac.learning.progress import Progress, read_progress, training_folder, training_lock
+from petac.learning.rehearsal import Rehearsing, for_rehearsal
 from petac.learning.schedule import Recipe
 from petac.learning.site_examples import SiteExamples, gather
 from petac.learning.store import ModelStore
@@ -27,8 +29,9 @@ from petac.learning.task import Example, SiteCase, Split, Task
 from petac.learning.weights import read_model
 
 DEFAULT_MINUTES = 10.0
-_SITE_SHARE = 0.5
-"""The rest of each batch is simulated, so that old skills are kept."""
+_SITE_SHARE = 0.6
+"""The rest of each batch is for rehearsal."""
+_SCANS_A_MINUTE = 30
 _FIXED_SCANS = 16
 _MOST_SCANS = 400
 _LOCK_SECONDS = 2
@@ -61,9 +64,7 @@ def train_at_site(
     if not (minutes > 0 and processes > 0 and seed >= 0 and (steps is None or steps > 0)):
         raise InputError("The minutes, steps and processes must be positive, and the seed not negative.")
     task = load_task(name)
-    default = task.presets["default"]
-    preset = task.presets.get("site", replace(default, learning_rate=default.learning_rate / 5, schedule="cosine"))
-    recipe = Recipe(replace(preset, steps=steps or preset.steps), seed, None if steps else minutes)
+    recipe = site_recipe(task, minutes, steps, seed)
     try:
         lock = training_lock(site, name).acquire(timeout=_LOCK_SECONDS)
     except Timeout:
@@ -82,33 +83,61 @@ def train_at_site(
         return outcome
 
 
+def site_recipe(task: Task, minutes: float, steps: int | None, seed: int) -> Recipe:
+    default = task.presets["default"]
+    preset = task.presets.get("site", replace(default, learning_rate=default.learning_rate / 5, schedule="cosine"))
+    return Recipe(replace(preset, steps=steps or preset.steps), seed, None if steps else minutes)
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What a site's run learns from."""
+
+    parent: Path
+    teacher: Path
+    own: Examples
+    rehearsal: Examples
+    watched: Examples
+
+    def teach(self, run: Run, processes: Processes) -> None:
+        task = run.task
+        if answers := skills_of(task).answers:
+            task = Rehearsing(task, answers, ModelStore().load(task, str(self.teacher)).network)
+        replace(run, task=task, processes=processes).train(
+            read_model(self.parent, task).network, self._draw, self.watched
+        )
+
+    def _draw(self, rng: np.random.Generator, count: int) -> list[Example]:
+        from_site = int(_SITE_SHARE * count + rng.random())
+        return [*self.own.draw(rng, from_site), *map(for_rehearsal, self.rehearsal.draw(rng, count - from_site))]
+
+
 def _train(task: Task, recipe: Recipe, site: Path, cases: Sequence[SiteCase], processes: int) -> Outcome:
     store, folder = ModelStore(site), training_folder(site, task.name)
     served = store.card(task.name)
     run_folder = folder / "runs" / _fingerprint(served.version, recipe, cases)
     _tidy(folder, but=run_folder)
     # Preparing should cost a fraction of the training, however short that is.
-    scans = int(np.clip(20 * recipe.minutes if recipe.minutes else recipe.preset.steps // 4, 2, _MOST_SCANS))
+    wanted = _SCANS_A_MINUTE * recipe.minutes if recipe.minutes else recipe.preset.steps // 4
+    scans = int(np.clip(wanted, 2, _MOST_SCANS))
     own = gather(task, cases, run_folder / "examples", store.folder(task.name) / "split.json", scans, recipe.seed)
     left_out = f" Cases left out: {len(own.refusals)}. The first: {own.refusals[0]}" if own.refusals else ""
     if not own.training:
         return Outcome(False, f"{task.name} has nothing to learn from: no case gave a training example.{left_out}")
 
-    mixture = partial(_draw, own.training, _simulated(task, folder, "train", scans))
+    origin, procedural = _origin(store, served), _simulated(task, folder, "train", 2 + scans // 5)
+    rehearsal = Examples([*own.rehearsal.paths, *procedural.paths])
     watched = Examples([patient.paths[0] for patient in own.held_out[:4]])
+    lessons = Lessons(store.path(task.name, served.version), origin, own.training, rehearsal, watched)
     progress = Progress(start_ts=read_progress(site, task.name)["start_ts"])
     report = partial(Progress.write, run=folder)
-    run = Run(task, recipe, _card(served, own, recipe, scans), run_folder, progress=progress, report=report)
-    run_in_processes(partial(_run, run, store.path(task.name, served.version), mixture, watched), processes)
+    run = Run(task, recipe, _card(served, own, recipe, len(rehearsal)), run_folder, progress=progress, report=report)
+    run_in_processes(partial(lessons.teach, run), processes)
 
     _note(site, task.name, state="judging")
     new = store.load(task, store.keep(run.weights).version)
-    current, packaged = store.load(task, served.version), store.load(task, task.name)
-    fixed = _simulated(task, folder, "test", _FIXED_SCANS if own.held_out else 0)
-    if own.held_out and own.labels_unjudged:
-        verdict = Verdict(False, "No held-out patient has a label to judge it on: label more patients' cases.")
-    else:
-        verdict = judge(task, new.network, current.network, packaged.network, own.held_out, fixed)
+    current, eldest = store.load(task, served.version), store.load(task, str(origin))
+    verdict = _judge(task, new.network, current.network, eldest.network, own, folder)
     reason = f"{new.version} {'now serves' if verdict.passed else 'does not serve'}. {verdict.reason}"
     if new.version != served.version:
         write_card(
@@ -119,13 +148,23 @@ def _train(task: Task, recipe: Recipe, site: Path, cases: Sequence[SiteCase], pr
     return Outcome(verdict.passed, reason + left_out, new.version, verdict.figures)
 
 
-def _run(run: Run, parent: Path, draw: Draw, watched: Examples, processes: Processes) -> None:
-    replace(run, processes=processes).train(read_model(parent, run.task).network, draw, watched)
+def _judge(
+    task: Task, new: nn.Module, current: nn.Module, origin: nn.Module, own: SiteExamples, folder: Path
+) -> Verdict:
+    if own.held_out and own.labels_unjudged:
+        return Verdict(False, "No held-out patient has a label to judge it on: label more patients' cases.")
+    fixed = _simulated(task, folder, "test", _FIXED_SCANS if own.held_out else 0)
+    scans = {"simulated": fixed, "rescanned": Examples(own.held_out_rehearsal.paths[:_FIXED_SCANS])}
+    old_skills = {kind: list(map(for_rehearsal, some)) for kind, some in scans.items() if some}
+    return judge(task, new, current, origin, own.held_out, old_skills, skills_of(task).mask_errors)
 
 
-def _draw(own: Examples, simulated: Examples, rng: np.random.Generator, count: int) -> list[Example]:
-    from_site = int(_SITE_SHARE * count + rng.random())
-    return own.draw(rng, from_site) + simulated.draw(rng, count - from_site)
+def _origin(store: ModelStore, served: Card) -> Path:
+    """The eldest of its ancestors at hand: the packaged model, unless a later release has replaced that."""
+    kept = {card.version: (path, card) for path, card in store.versions(served.task).items()}
+    while served.parent in kept:
+        served = kept.pop(served.parent)[1]
+    return store.path(served.task, served.version)
 
 
 def _simulated(task: Task, folder: Path, split: Split, count: int) -> Examples:
@@ -140,7 +179,7 @@ def _simulated(task: Task, folder: Path, split: Split, count: int) -> Examples:
 def _card(parent: Card, own: SiteExamples, recipe: Recipe, scans: int) -> Card:
     budget = f"--minutes {recipe.minutes:g}" if recipe.minutes else f"--steps {recipe.preset.steps}"
     command = f"petac train {parent.task} --site SITE {budget} --seed {recipe.seed}"
-    data = f"{len(own.training)} examples from {own.training_patients} of the site's patients, and {scans} procedural"
+    data = f"{len(own.training)} examples from {own.training_patients} of the site's patients, and {scans} rehearsed"
     return replace(parent.child(), data=[*parent.data, data], commands=[*parent.commands, command])
 
 

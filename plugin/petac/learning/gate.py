@@ -1,7 +1,8 @@
 """Whether a site's new model may serve."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
 
 from torch import nn
@@ -9,10 +10,14 @@ from torch import nn
 from petac.learning.loop import mean_error
 from petac.learning.task import Example, Task
 
+MaskErrors = Callable[[nn.Module, Iterable[Example]], Mapping[str, float]]
+"""The share of Dice that a network's masks lack, for each kind of slice among the examples."""
+
 _LEAST_GAIN = 0.01
 """On the held-out patients' mean error. Less is within rounding."""
 _MOST_LOSS_ON_A_PATIENT = 0.10
 _MOST_LOSS_ON_SIMULATED = 0.03
+_MOST_LOSS_OF_DICE = 0.005
 
 
 @dataclass(frozen=True)
@@ -22,39 +27,62 @@ class Verdict:
     figures: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Change:
+    """Of an error. A failure is an infinite one."""
+
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        return f"went from {self.before:.4g} to {self.after:.4g}"
+
+
 def judge(
     task: Task,
     new: nn.Module,
     current: nn.Module,
-    packaged: nn.Module,
+    origin: nn.Module,
     patients: Sequence[Iterable[Example]],
-    simulated: Iterable[Example],
+    old_skills: Mapping[str, Iterable[Example]],
+    mask_errors: MaskErrors,
 ) -> Verdict:
-    """The packaged model is a second yardstick on the simulated scans, so that small losses cannot add up."""
+    """`origin`, which the site's models descend from, is a second yardstick, so that small losses cannot add up."""
     if not patients:
         return Verdict(False, "No patient is held out to judge it on: add a second patient's case.")
-    before, after = ([mean_error(task, network, examples) for examples in patients] for network in (current, new))
-    level = min(mean_error(task, network, simulated) for network in {current, packaged})
-    return decide(before, after, level, mean_error(task, new, simulated))
+    site = [Change(*(mean_error(task, network, examples) for network in (current, new))) for examples in patients]
+    networks = {current, origin, new}
+    scans = {net: {kind: mean_error(task, net, some) for kind, some in old_skills.items()} for net in networks}
+    masks = {net: mask_errors(net, chain(*patients, *old_skills.values())) for net in networks}
+
+    def changes(errors: Mapping[nn.Module, Mapping[str, float]]) -> dict[str, Change]:
+        return {
+            kind: Change(min(errors[current][kind], errors[origin][kind]), errors[new][kind]) for kind in errors[new]
+        }
+
+    return decide(site, changes(scans), changes(masks))
 
 
-def decide(before: Sequence[float], after: Sequence[float], simulated_before: float, simulated_after: float) -> Verdict:
-    """From each held-out patient's error and the error on the simulated scans. A failure is an infinite error."""
-    figures = {
-        "held_out_patients": len(before),
-        "site_error_before": fmean(before),
-        "site_error_after": fmean(after),
-        "simulated_error_before": simulated_before,
-        "simulated_error_after": simulated_after,
-    }
+def decide(patients: Sequence[Change], old_skills: Mapping[str, Change], masks: Mapping[str, Change]) -> Verdict:
+    site = Change(fmean(change.before for change in patients), fmean(change.after for change in patients))
+    changes = {"site": site, **old_skills} | {f"{kind}_mask": change for kind, change in masks.items()}
+    figures: dict[str, float] = {"held_out_patients": len(patients)}
+    for name, change in changes.items():
+        figures |= {f"{name}_error_before": change.before, f"{name}_error_after": change.after}
     if not all(0 <= error < float("inf") for error in figures.values()):
         return Verdict(False, "It could not be judged: a model's result was not finite on some scans.")
-    site = f"the error on held-out patients went from {fmean(before):.4g} to {fmean(after):.4g}"
-    simulated = f"the error on the fixed simulated scans went from {simulated_before:.4g} to {simulated_after:.4g}"
-    if fmean(after) >= (1 - _LEAST_GAIN) * fmean(before):
-        return Verdict(False, f"It is not better: {site}.", figures)
-    if any(new > (1 + _MOST_LOSS_ON_A_PATIENT) * old for old, new in zip(before, after, strict=True)):
+    at_site = f"the error on held-out patients {site}"
+    if site.after >= (1 - _LEAST_GAIN) * site.before:
+        return Verdict(False, f"It is not better: {at_site}.", figures)
+    if any(change.after > (1 + _MOST_LOSS_ON_A_PATIENT) * change.before for change in patients):
         return Verdict(False, f"It is over {_MOST_LOSS_ON_A_PATIENT:.0%} worse on a held-out patient.", figures)
-    if simulated_after > (1 + _MOST_LOSS_ON_SIMULATED) * simulated_before:
-        return Verdict(False, f"It has lost old skills, which wrong labels can cause: {simulated}.", figures)
-    return Verdict(True, f"It is better: {site}, and {simulated}.", figures)
+    for kind, change in old_skills.items():
+        if change.after > (1 + _MOST_LOSS_ON_SIMULATED) * change.before:
+            lost = f"the error on the {kind} scans {change}"
+            return Verdict(False, f"It has lost old skills, which wrong labels can cause: {lost}.", figures)
+    for kind, change in masks.items():
+        if change.after > change.before + _MOST_LOSS_OF_DICE:
+            worse = f"the Dice that they lack on {kind} slices {change}"
+            return Verdict(False, f"Its masks, which every method uses, are worse: {worse}.", figures)
+    kept = "".join(f", and on the {kind} scans it {change}" for kind, change in old_skills.items())
+    return Verdict(True, f"It is better: {at_site}{kept}.", figures)

@@ -14,20 +14,27 @@ import numpy as np
 from petac.errors import InputError, ModelError
 from petac.imaging.files import read_volume
 from petac.learning.atomic import write_json
-from petac.learning.cache import Examples, write_example
+from petac.learning.cache import Examples, read_example, write_example
+from petac.learning.rehearsal import is_rehearsal
 from petac.learning.split import patient_key, split_patients
 from petac.learning.task import Example, SiteCase, Task
 
 logger = logging.getLogger(__name__)
 
 _LEAST_A_CASE = 2
+_JUDGED_OF_A_CASE = 12
+_WEIGHT_OF_TRUTH = 4
+"""A case with a label or a paired CT gives that many times the examples of one without."""
 
 
 @dataclass(frozen=True)
 class SiteExamples:
     training: Examples
+    rehearsal: Examples
+    """The training patients' anatomy, in other scanners."""
     held_out: list[Examples]
     """By patient."""
+    held_out_rehearsal: Examples
     training_patients: int
     labels_unjudged: bool
     """Some patients have labels, but none of them is held out: all got their sides before they were labelled."""
@@ -41,10 +48,11 @@ def gather(task: Task, cases: Sequence[SiteCase], folder: Path, split: Path, wan
     others = [case for case in cases if not _has_truth(case)]
     # An archive of thousands of scans must not make a short run long.
     chosen = labelled + sorted(others, key=lambda case: patient_key(case.patient))[: max(4, wanted // 4)]
-    quota = max(_LEAST_A_CASE, wanted // max(len(chosen), 1))
+    weights = [_WEIGHT_OF_TRUTH if _has_truth(case) else 1 for case in chosen]
     paths: dict[str, list[Path]] = defaultdict(list)
     refusals = []
-    for number, case in enumerate(chosen):
+    for number, (case, weight) in enumerate(zip(chosen, weights, strict=True)):
+        quota = max(_LEAST_A_CASE, wanted * weight // sum(weights))
         count, refusal = _learn(task, case, folder / str(number), quota, np.random.default_rng([seed, 2, number]))
         refusals += [refusal] if refusal else []
         for index in range(count):
@@ -53,11 +61,28 @@ def gather(task: Task, cases: Sequence[SiteCase], folder: Path, split: Path, wan
     with_truth = paths.keys() & {case.patient for case in labelled}
     keys = {case.key: case.patient for case in cases if case.key}
     sides = split_patients(split, with_truth, keys) | split_patients(split, paths.keys() - with_truth, keys)
-    training = [paths[patient] for patient in paths if sides[patient] == "train"]
-    held_out = [Examples(paths[patient]) for patient in paths if sides[patient] == "test"]
+    training = [_parted(paths[patient]) for patient in paths if sides[patient] == "train"]
+    held_out = [
+        _parted([path for path in paths[patient] if int(path.stem) < _JUDGED_OF_A_CASE])
+        for patient in paths
+        if sides[patient] == "test"
+    ]
     unjudged = {sides[patient] for patient in with_truth} == {"train"}
-    examples = Examples([path for some in training for path in some])
-    return SiteExamples(examples, held_out, len(training), unjudged, refusals)
+    return SiteExamples(
+        training=Examples([path for own, _ in training for path in own]),
+        rehearsal=Examples([path for _, rehearsal in training for path in rehearsal]),
+        held_out=[Examples(own) for own, _ in held_out],
+        held_out_rehearsal=Examples([path for _, rehearsal in held_out for path in rehearsal]),
+        training_patients=len(training),
+        labels_unjudged=unjudged,
+        refusals=refusals,
+    )
+
+
+def _parted(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The site's own examples, and those for rehearsal."""
+    flags = {path: is_rehearsal(read_example(path)) for path in paths}
+    return [path for path in paths if not flags[path]], [path for path in paths if flags[path]]
 
 
 def _has_truth(case: SiteCase) -> bool:

@@ -31,14 +31,6 @@ def mumap_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float
     )
 
 
-def label_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
-    """Against a clinician's label, which tells of mu only the range that it lies in."""
-    labels = classes_of(mu_per_cm)
-    edges = mu_per_cm.new_tensor([0, *CLASS_EDGES_PER_CM, 1])
-    outside = estimate.mu_per_cm - estimate.mu_per_cm.detach().clamp(edges[labels], edges[labels + 1])
-    return _classes(estimate.logits, labels, class_weights) + _voxels(outside) + _taken_for_foreign(estimate)
-
-
 def foreign_object_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
     """Of a scan that is not a head, only that is to be learnt."""
     return 0.6 * functional.softplus(-estimate.foreign).mean()

@@ -1,6 +1,7 @@
 """Examples from a site's own scans: a clinician's label, or a CT of the same head."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage, optimize
@@ -10,49 +11,102 @@ from petac.ct.attenuation import USUAL_KVP, hu_to_mu
 from petac.errors import InputError
 from petac.imaging.ct import read_ct
 from petac.imaging.volume import Volume
+from petac.learning.rehearsal import for_rehearsal
 from petac.learning.task import Example, SiteCase
+from petac.mumap.cranium import Head, prepare_head
 from petac.mumap.fields import positions_mm, sample
-from petac.mumap.frame import GRID, find_frame
+from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame, find_frame
 from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM
-from petac.mumap.networks import BONE
 from petac.mumap.predict import checked_labels, predict_mumap
+from petac.mumap.scans import draw_setup
+from petac.mumap.subject import pose_subject
 from petac.mumap.task import labelled
+from petac.mumap.uptake import TRACERS, draw_tracer, fill_with_tracer
 from petac.pet.read import read_sinogram
 
 _LEAST_HEAD_DICE = 0.85
 _BONE_SHARE = (0.02, 0.5)
-_LEAST_PLANES = 16
+_LEAST_PLANES, _LEAST_PLANES_TO_RESCAN = 16, 36
 _CRANIUM_MM = 110.0
+_LABEL_BLUR_MM = 2.0
+_CRANIECTOMY_SHARE = 0.1
+_HU_STEPS = np.arange(-1000, 3001, 50)
 
 
-def site_examples(case: SiteCase) -> Iterator[Example]:
-    """A paired CT is preferred to a label. Either must fit the outline that the scan shows."""
+def site_examples(case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
+    """The scan, and then for good: the scan moved a little, and its head in a simulated scan for rehearsal.
+
+    A paired CT is preferred to a label. Either must fit the outline that the scan shows.
+    """
     if case.label is None and case.paired_ct is None:
         return
     sinogram = read_sinogram(case.source, rebinned=True)
     seen, frame = predict_mumap(sinogram), find_frame(sinogram)
-    points = positions_mm((*GRID.shape, frame.planes), frame.affine)
-    known = np.ones(frame.planes, bool)
     if case.paired_ct is not None:
         scan = read_ct(case.paired_ct)
-        ct = scan.volume()
+        ct, what = scan.volume(), "paired CT"
         mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, scan.kvp or USUAL_KVP))), seen.mu)
-        example = dict(labelled(frame, mu))
-        known = ~((example["mu"] > CLASS_EDGES_PER_CM[0]) & ~_holds(mu, points)).any((0, 1))
-        known &= _holds(mu, points).any((0, 1))
     else:
         assert case.label is not None
-        classes = checked_labels(case.label, seen.labels)
-        shares = [sample(seen.labels.with_values(classes == value), points) for value in range(BONE + 1)]
-        mu_per_cm = np.array(CLASS_MU_PER_CM, np.float16)[np.argmax(shares, axis=0)]
-        example = {**labelled(frame, seen.mu), "mu": mu_per_cm, "labels_only": np.array(True)}
-    what = "label" if case.paired_ct is None else "paired CT"
-    runs, _ = ndimage.label(known)
-    known &= runs == np.argmax(np.bincount(runs, known))
+        mu, what = likely_mu(seen.labels.with_values(checked_labels(case.label, seen.labels))), "label"
+    points = positions_mm((*GRID.shape, frame.planes), frame.affine)
+    given = sample(mu, points)
+    known = _known_planes(given, _holds(mu, points))
     if known.sum() < _LEAST_PLANES:
         raise InputError(f"the {what} covers too little of the PET")
-    _check_plausible(example["mu"][..., known], sample(seen.mu, points)[..., known], what)
-    yield {name: array[..., known] if array.ndim else array for name, array in example.items()}
+    _check_plausible(given[..., known], sample(seen.mu, points)[..., known], what)
+
+    def example(frame: Frame) -> Example:
+        return {name: array[..., known] if array.ndim else array for name, array in labelled(frame, mu).items()}
+
+    yield example(frame)
+    head = _head_of(given[..., known])
+    while True:
+        yield example(_moved(frame, rng))
+        if head:
+            yield for_rehearsal(_rescanned(head, rng))
+
+
+def likely_mu(classes: Volume) -> Volume:
+    """The map that a label suggests. Blurred edges halve its error, against one mu for each class."""
+    mu = np.array(CLASS_MU_PER_CM, np.float32)[classes.values]
+    edges = np.array([0, *CLASS_EDGES_PER_CM, 1], np.float32)
+    blurred = ndimage.gaussian_filter(mu, _LABEL_BLUR_MM / classes.spacing_mm)
+    return classes.with_values(np.clip(blurred, edges[classes.values], edges[classes.values + 1]))
+
+
+def _known_planes(mu_per_cm: np.ndarray, covered: np.ndarray) -> np.ndarray:
+    """The longest run of planes in which no part of the head lies outside the map."""
+    known = covered.any((0, 1)) & ~((mu_per_cm > CLASS_EDGES_PER_CM[0]) & ~covered).any((0, 1))
+    runs, _ = ndimage.label(known)
+    return known & (runs == np.argmax(np.bincount(runs, known)))
+
+
+def _moved(frame: Frame, rng: np.random.Generator) -> Frame:
+    """The head then falls on other pixels, with other noise in each, so that it is less easily learnt by heart."""
+    move = np.eye(4)
+    move[:3, :3] = Rotation.from_euler("z", rng.normal(0, 5), degrees=True).as_matrix()
+    move[:3, 3] = rng.uniform(-1, 1, 3) * (2 * PIXEL_MM, 2 * PIXEL_MM, PLANE_MM / 2)
+    return replace(frame, to_patient=frame.to_patient @ move)
+
+
+def _head_of(mu_per_cm: np.ndarray) -> Head | None:
+    """For the simulator. None if the map shows too little of the skull."""
+    if mu_per_cm.shape[2] < _LEAST_PLANES_TO_RESCAN:
+        return None
+    hu = np.interp(mu_per_cm, hu_to_mu(_HU_STEPS), _HU_STEPS)
+    try:
+        return prepare_head(Volume(hu, np.diag([PIXEL_MM, PIXEL_MM, PLANE_MM, 1])))
+    except InputError:
+        return None
+
+
+def _rescanned(head: Head, rng: np.random.Generator) -> Example:
+    setup = draw_setup(rng)
+    subject = pose_subject(head, setup.empty, rng, craniectomy=rng.random() < _CRANIECTOMY_SHARE)
+    activity = fill_with_tracer(subject, head.cavity, None, TRACERS[draw_tracer(rng)], rng)
+    mu = subject.hu.with_values(hu_to_mu(subject.hu.values))
+    return labelled(find_frame(setup.scan(activity, mu.values, rng)), mu)
 
 
 def register(moving: Volume, fixed: Volume) -> Volume:

@@ -13,7 +13,7 @@ from petac.learning.task import Example, Preset, SiteCase, Split, Task
 from petac.mumap.fields import positions_mm, sample
 from petac.mumap.frame import GRID, Frame, find_frame
 from petac.mumap.inputs import network_inputs
-from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM, Loss, foreign_object_loss, label_loss, mumap_loss
+from petac.mumap.loss import CLASS_EDGES_PER_CM, Loss, foreign_object_loss, mumap_loss
 from petac.mumap.networks import Estimate, ImageUNet, MumapNetwork, mirrored
 from petac.mumap.paper_network import PaperUNet
 from petac.mumap.scans import draw_case, draw_setup, head_holder, scan_foreign_object
@@ -77,7 +77,7 @@ class MumapTask(Task):
     def learn_from(self, case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
         from petac.mumap.site import site_examples  # reads users' files, which a bare training machine need not
 
-        return site_examples(case)
+        return site_examples(case, rng)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
         model = cast(MumapNetwork, network)
@@ -95,12 +95,10 @@ class MumapTask(Task):
         return total / len(examples)
 
     def error(self, network: nn.Module, example: Example) -> float:
-        """The mean absolute error of mu over the head, in 1/cm. Against a label, each class counts as its mean mu."""
+        """The mean absolute error of mu over the head, in 1/cm."""
         model = cast(MumapNetwork, network)
         estimate = Estimate.of(model(model.batch([example])))
         predicted, true = estimate.mu_per_cm[0].cpu().numpy(), example["mu"].astype(np.float32)
-        if example.get("labels_only"):
-            predicted = np.take(CLASS_MU_PER_CM, estimate.logits[0].argmax(0).cpu().numpy())
         return float(abs(predicted - true)[np.maximum(predicted, true) > CLASS_EDGES_PER_CM[0]].mean())
 
 
@@ -112,9 +110,7 @@ def labelled(frame: Frame, mu: Volume | None) -> Example:
 
 
 def _loss_for(example: Example) -> Loss:
-    if example["foreign"]:
-        return foreign_object_loss
-    return label_loss if example.get("labels_only") else mumap_loss
+    return foreign_object_loss if example["foreign"] else mumap_loss
 
 
 def _random_crop(example: Example, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:

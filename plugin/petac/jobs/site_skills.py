@@ -1,0 +1,78 @@
+"""What each network must not lose at a site: the answers that it rehearses, and the masks that the gate judges."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional
+
+from petac.ct.examples import METAL
+from petac.ct.frame import Frame
+from petac.ct.inference import look_at_bright_parts
+from petac.ct.losses import tissue_weight
+from petac.ct.masks import find_masks
+from petac.ct.networks import Findings
+from petac.learning.gate import MaskErrors
+from petac.learning.rehearsal import Answers, is_rehearsal
+from petac.learning.task import Example, Task
+from petac.mumap.networks import Estimate
+
+_SPECK_PIXELS = 30
+"""Added to both masks' area, so that one pixel of a clip does not count as half an implant."""
+
+
+@dataclass(frozen=True)
+class Skills:
+    answers: Answers | None = None
+    """None to rehearse the truth."""
+    mask_errors: MaskErrors = lambda network, examples: {}
+
+
+def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
+    """PET's bias follows the map's sums along lines, so they count most."""
+    estimate = Estimate.of(output)
+    mu = estimate.mu_per_cm[:, None]
+    doubts = [0.03 * estimate.error_per_cm.log(), 0.03 * estimate.foreign]
+    along_lines = [600 * functional.avg_pool2d(mu.mean(axis), 8, ceil_mode=True) for axis in (2, 3)]
+    return [100 * mu, *along_lines, 2 * estimate.logits.softmax(1), *doubts]
+
+
+def _image_answers(output: tuple[Tensor, ...], batch: Mapping[str, Tensor]) -> list[Tensor]:
+    hu = output[0] * tissue_weight(batch)
+    return [hu / 50, functional.avg_pool2d(hu, 8) / 50]
+
+
+def _metal_answers(findings: Findings, batch: Mapping[str, Tensor]) -> list[Tensor]:
+    # Each slice counts the same, whether it holds a seed or a hip.
+    bright = batch["bright"]
+    per_area = bright[0].numel() / (60 + bright.sum((1, 2, 3), keepdim=True))
+    masks = [per_area * logit.sigmoid() for logit in (findings.metal_logit, findings.contrast_logit)]
+    mu = per_area * (batch["kind"] == METAL) * findings.log_metal_mu
+    return [*_image_answers(findings, batch), *masks, mu, 0.05 * findings.log_error_hu]
+
+
+def _metal_mask_errors(network: nn.Module, examples: Iterable[Example]) -> dict[str, float]:
+    """Of the mask that NMAR and DLP-MAR are given. The kinds are apart, since real slices are far the fewest."""
+    errors = defaultdict(list)
+    for example in (example for example in examples if example["bright"].any()):
+        ct, metal = example["ct"], example["kind"] == METAL
+        frame = Frame.around(ct.shape, np.full(2, example["pixel_mm"]))
+        inputs = {name: example[name] for name in example.keys() - {"foci"}}
+        found = find_masks(look_at_bright_parts(network, inputs), frame, ct, None).metal
+        kind = "simulated" if is_rehearsal(example) else "fitted" if "truth" in example else "labelled"
+        errors[kind].append((found ^ metal).sum() / (found.sum() + metal.sum() + _SPECK_PIXELS))
+    return {kind: fmean(values) for kind, values in errors.items()}
+
+
+_SKILLS = {
+    "sino2mumap": Skills(_map_answers),
+    "dli_mar": Skills(_metal_answers, _metal_mask_errors),
+    "dlp_mar": Skills(_image_answers),
+}
+
+
+def skills_of(task: Task) -> Skills:
+    return _SKILLS.get(task.name, Skills())
