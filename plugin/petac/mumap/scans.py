@@ -62,9 +62,9 @@ def draw_setup(rng: np.random.Generator, scanner: str | None = None, *, tof: boo
     name = scanner or str(rng.choice(list(SCANNER_SHARES), p=list(SCANNER_SHARES.values())))
     protocol = Protocol(
         counts=float(np.clip(np.exp(rng.normal(np.log(55e6), 0.9)), 3e6, 400e6)),
-        fwhm_mm=rng.uniform(3.3, 7) if "Discovery ST" in name else rng.uniform(2.5, 6),
+        fwhm_mm=rng.uniform(2.8, 6.5) if "Discovery ST" in name else rng.uniform(2, 5.7),
         scatter_fraction=rng.uniform(0.18, 0.4) if rng.random() < 0.85 else rng.uniform(0, 0.18),
-        scatter_sigma_mm=rng.uniform(50, 105),
+        scatter_sigma_mm=rng.uniform(55, 135),
         scatter_axial_sigma_mm=rng.uniform(25, 80),
         scatter_tof_sigma_mm=log_uniform(rng, 30, 600),
         randoms_fraction=rng.uniform(0.03, 0.4) * (rng.random() < 0.4),
