@@ -72,9 +72,9 @@ class CtScanner:
             blur_views=rng.uniform(0, 0.6),
             bowtie=rng.uniform(0, 3) * (rng.random() < 0.6),
             calibrated_mm=rng.uniform(400, 600),
-            overshoot=log_uniform(rng, 0.003, 0.12) * (rng.random() < 0.45),
+            overshoot=log_uniform(rng, 0.005, 0.25) * (rng.random() < 0.55),
             noise_hu=log_uniform(rng, 3, 50),
-            ceiling_hu=int(rng.choice([3071, 2976, 32000], p=[0.72, 0.13, 0.15])),
+            ceiling_hu=int(rng.choice([3071, 2976, 32000], p=[0.68, 0.12, 0.2])),
             floor_hu=int(rng.choice([-1024, -1000], p=[0.85, 0.15])),
             round_field=rng.random() < 0.8,
         )
