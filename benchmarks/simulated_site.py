@@ -4,6 +4,7 @@ Its PET is a Philips Gemini without time of flight, and its tracer binds in the 
 Its CT has few views, wide bins and a sharp kernel at 100 kVp, and its implant is a hollow steel nail beside a plate.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +43,13 @@ class KnownCase:
     truth: Volume
     """The mu-map, or the CT with no metal."""
     label: Volume
+
+
+def make_cases(
+    make: Callable[..., KnownCase], anatomy: Path, half: int, folder: Path, count: int, seed: int
+) -> list[KnownCase]:
+    folder.mkdir()
+    return [make(anatomy, half, folder / f"case{n}", np.random.default_rng([seed, half, n])) for n in range(count)]
 
 
 def head_case(anatomy: Path, half: int, path: Path, rng: np.random.Generator) -> KnownCase:

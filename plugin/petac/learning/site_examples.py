@@ -61,9 +61,9 @@ def gather(task: Task, cases: Sequence[SiteCase], folder: Path, split: Path, wan
     with_truth = paths.keys() & {case.patient for case in labelled}
     keys = {case.key: case.patient for case in cases if case.key}
     sides = split_patients(split, with_truth, keys) | split_patients(split, paths.keys() - with_truth, keys)
-    training = [_parted(paths[patient]) for patient in paths if sides[patient] == "train"]
+    training = [parted(paths[patient]) for patient in paths if sides[patient] == "train"]
     held_out = [
-        _parted([path for path in paths[patient] if int(path.stem) < _JUDGED_OF_A_CASE])
+        parted([path for path in paths[patient] if int(path.stem) < _JUDGED_OF_A_CASE])
         for patient in paths
         if sides[patient] == "test"
     ]
@@ -79,7 +79,7 @@ def gather(task: Task, cases: Sequence[SiteCase], folder: Path, split: Path, wan
     )
 
 
-def _parted(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+def parted(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The site's own examples, and those for rehearsal."""
     flags = {path: is_rehearsal(read_example(path)) for path in paths}
     return [path for path in paths if not flags[path]], [path for path in paths if flags[path]]
