@@ -58,7 +58,7 @@ class DliTask(_MarTask):
     }
     presets: Mapping[str, Preset] = {
         "default": Preset(_architecture, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
-        "site": Preset(_architecture, 2_000, 4, 1.5e-4, schedule="linear", optimizer="muon"),
+        "site": Preset(_architecture, 2_000, 4, 5e-4, schedule="linear", optimizer="muon"),
         **_paper_presets(batch_size=4),
     }
 

@@ -51,8 +51,8 @@ def _metal_answers(findings: Findings, batch: Mapping[str, Tensor]) -> list[Tens
     per_area = bright[0].numel() / (60 + bright.sum((1, 2, 3), keepdim=True))
     # Wider than a probability, which would have no slope left to bring back a pixel that has changed sides.
     near = functional.max_pool2d(bright, 3, 1, 1)
-    masks = [4 * per_area * near * (findings.metal_logit / 6).tanh(), per_area * findings.contrast_logit.sigmoid()]
-    mu = per_area * (batch["kind"] == METAL) * findings.log_metal_mu
+    masks = [3 * per_area * near * (findings.metal_logit / 6).tanh(), per_area * findings.contrast_logit.sigmoid()]
+    mu = 2 * per_area * (batch["kind"] == METAL) * findings.log_metal_mu
     return [*_image_answers(findings, batch), *masks, mu, 0.05 * findings.log_error_hu]
 
 

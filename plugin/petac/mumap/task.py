@@ -44,7 +44,7 @@ class MumapTask(Task):
             schedule="linear",
             optimizer="muon",
         ),
-        "site": Preset(_IMAGE_UNET, 2000, 2, 3e-4, schedule="linear", optimizer="muon"),
+        "site": Preset(_IMAGE_UNET, 2000, 2, 7e-4, schedule="linear", optimizer="muon"),
         "fbp-skips": _narrow("fbp"),
         "plain-skips": _narrow("plain"),
         "no-skips": _narrow("none"),
