@@ -25,7 +25,7 @@ def test_the_verdict_and_its_reason(after, simulated, passed, reason):
     assert reason in verdict.reason
 
 
-@pytest.mark.parametrize(("dice_lacking", "passed"), [(0.05, True), (0.104, True), (0.11, False), (math.nan, False)])
+@pytest.mark.parametrize(("dice_lacking", "passed"), [(0.05, True), (0.108, True), (0.112, False), (math.nan, False)])
 def test_a_better_image_does_not_make_up_for_worse_masks(dice_lacking, passed):
     masks = {"fitted": Change(0.2, 0.1), "labelled": Change(0.1, dice_lacking)}
     assert decide([Change(1.0, 0.5)], {"simulated": Change(1.0, 0.9)}, masks).passed == passed

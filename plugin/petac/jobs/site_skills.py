@@ -42,7 +42,7 @@ def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
 
 def _image_answers(output: tuple[Tensor, ...], batch: Mapping[str, Tensor]) -> list[Tensor]:
     hu = output[0] * tissue_weight(batch)
-    return [hu / 50, functional.avg_pool2d(hu, 8) / 50]
+    return [hu / 50, functional.avg_pool2d(hu, 8) / 30]
 
 
 def _metal_answers(findings: Findings, batch: Mapping[str, Tensor]) -> list[Tensor]:

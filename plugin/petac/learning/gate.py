@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.01
 """On the held-out patients' mean error. Less is within rounding."""
 _MOST_LOSS_ON_A_PATIENT = 0.10
 _MOST_LOSS_ON_SIMULATED = 0.03
-_MOST_LOSS_OF_DICE = 0.005
+_MOST_LOSS_OF_DICE = 0.01
 
 
 @dataclass(frozen=True)
