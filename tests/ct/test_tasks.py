@@ -28,6 +28,13 @@ def test_a_few_steps_lower_the_loss(task, preset):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.parametrize("task", [DliTask(), DlpTask()])
+def test_slices_of_several_sizes_share_a_batch(task):
+    rng = np.random.default_rng(4)
+    examples = [simulated_example(simulate_slice(None, "train", rng, size=size), rng) for size in (64, 96, 64)]
+    assert 0 < task.loss(task.build(task.presets["default"].architecture), examples, rng).item() < 100
+
+
 def test_the_mu_to_learn_is_the_materials():
     scan = limb_scan("cocr")
     example = simulated_example(scan, np.random.default_rng(0))

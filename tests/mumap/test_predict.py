@@ -73,6 +73,13 @@ def test_a_label_that_makes_no_sense_is_refused(scan, result, value, cause):
         predict_mumap(scan, labels=result.labels.with_values(np.full_like(result.labels.values, value)))
 
 
+def test_a_label_of_part_of_the_head_does_not_erase_the_rest(scan, result):
+    labels = result.labels.values
+    for part in (labels == 2, np.arange(labels.shape[2]) != 20):
+        with pytest.raises(InputError, match="leaves much of the head as air"):
+            predict_mumap(scan, labels=result.labels.with_values(labels * part))
+
+
 def test_hardware_is_taken_out_of_the_scan_and_put_into_the_map(scan, result):
     _, y, _ = positions_mm(result.mu.values.shape, result.mu.affine)
     couch = result.mu.with_values(np.float32(0.15) * (abs(y - 130) < 6))

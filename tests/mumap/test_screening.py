@@ -7,7 +7,9 @@ from petac.ct.attenuation import hu_to_mu
 from petac.errors import InputError
 from petac.imaging.files import read_volume
 from petac.mumap.fields import ellipsoid, positions_mm, sample
+from petac.mumap.frame import find_frame
 from petac.mumap.predict import predict_mumap
+from petac.mumap.screening import screen_scan
 from petac.pet.acquisition import Acquisition
 from petac.pet.projector import attenuation_factors
 from petac.tomo.geometry import Grid
@@ -63,6 +65,13 @@ def test_a_scan_corrected_for_attenuation_is_refused(setup, case, scan):
     survival = attenuation_factors(case.mu.values, scan.layout, setup.grid)
     refused(replace(scan, counts=scan.counts / survival), "already corrected")
     refused(setup.scan(case.activity, 0 * case.mu.values, np.random.default_rng(0)), "already corrected")
+
+
+def test_planes_that_a_long_scanner_has_beyond_the_map_are_reported(scan):
+    frame = find_frame(scan)
+    assert screen_scan(frame, 5e7) == []
+    (warning,) = screen_scan(replace(frame, planes=frame.planes - 10), 5e7)
+    assert "are not corrected" in warning
 
 
 def test_a_noisy_scan_gets_a_warning_and_a_worse_score(case, result):

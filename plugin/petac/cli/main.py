@@ -42,9 +42,7 @@ evaluate = typer.Typer(help="Score a model on simulated scans.", no_args_is_help
 
 @app.callback()
 def _options(
-    device: Annotated[
-        str | None, typer.Option(help="cpu, cuda or cuda:N, for the networks.  [default: a GPU if any]")
-    ] = None,
+    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.  [default: a GPU if any]")] = None,
 ) -> None:
     if device:
         os.environ["PETAC_DEVICE"] = device  # so that the server's jobs inherit it

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from petac.ct.examples import METAL, PADDING, simulated_example
@@ -100,8 +101,13 @@ class DlpTask(_MarTask):
         return ProjectionNetwork(architecture)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        batch = _turned(as_batch([_arrays(example) for example in examples], network), rng)
-        return image_loss(network(batch)[0], batch, bool(network.squared_loss))
+        losses = []
+        # It takes whole slices, and a site's come in several sizes.
+        for size in sorted({len(example["ct"]) for example in examples}):
+            alike = [_arrays(example) for example in examples if len(example["ct"]) == size]
+            batch = _turned(as_batch(alike, network), rng)
+            losses.append(len(alike) * image_loss(network(batch)[0], batch, bool(network.squared_loss)))
+        return torch.stack(losses).sum() / len(examples)
 
     def error(self, network: nn.Module, example: Example) -> float:
         return _rmse_hu(network(as_batch([_arrays(example)], network))[0], example)

@@ -24,7 +24,7 @@ SURVEY_PIXEL_MM = 5.0
 _SURVEY = Grid.square(112, SURVEY_PIXEL_MM)
 _CRANIUM_MM = 130.0
 _LONGEST_MM = 340.0
-_FORWARD_MM = 15.0  # the face reaches further forward of the brain's middle than the skull does back
+FORWARD_MM = 15.0  # the face reaches further forward of the brain's middle than the skull does back
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ def find_frame(sinogram: Sinogram) -> Frame:
     yaw = 0.5 * np.arctan2(-2 * skew, long - wide + 0.15 * (long + wide))
     pose = np.eye(4)
     pose[:2, :2] = [[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]]
-    pose[:2, 3] = points.mean(1) - _FORWARD_MM * pose[:2, 1]
+    pose[:2, 3] = points.mean(1) - FORWARD_MM * pose[:2, 1]
     low, high = heights.min(), heights.max()
     if high - low > _LONGEST_MM:
         high = min(high, top_mm + 50)

@@ -27,6 +27,7 @@ from petac.tomo.geometry import Grid
 
 _PIXEL_MM = 2.0
 _LEAST_REACH_MM = 160.0
+_LEAST_SECTION_MM2 = 5000.0  # a smaller one, as at the vertex, may rightly be labelled away
 _BONE_CHANCE = 0.45  # overlap with the true bone is greatest a little under even odds
 
 
@@ -87,6 +88,7 @@ def predict_mumap(
     classes, mu, error = _on_grid(maps, frame, uncorrected)
     if labels is not None:
         given = checked_labels(labels, uncorrected)
+        _check_complete(given, classes)
         classes, mu = given, np.where(given == classes, mu, np.array(CLASS_MU_PER_CM, np.float32)[given])
         notes.append("A submitted label was used: where it differs from the model's, mu is that of its class.")
     if hardware is not None:
@@ -153,3 +155,13 @@ def checked_labels(labels: Volume, like: Volume) -> np.ndarray:
     if not given.any():
         raise InputError("the tissue label is empty or lies outside the scan")
     return given
+
+
+def _check_complete(given: np.ndarray, seen: np.ndarray) -> None:
+    """What is left unpainted would become air, and take the head out of the map."""
+    area, painted = (seen != AIR).sum((0, 1)), ((seen != AIR) & (given != AIR)).sum((0, 1))
+    if lacking := np.count_nonzero((area * _PIXEL_MM**2 > _LEAST_SECTION_MM2) & (painted < 0.7 * area)):
+        raise InputError(
+            f"the tissue label leaves much of the head as air, in {lacking} planes: "
+            "label both soft tissue and bone in every plane, starting from the model's label"
+        )

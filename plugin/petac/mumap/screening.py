@@ -31,15 +31,21 @@ def screen_scan(frame: Frame, equivalent_counts: float) -> list[str]:
     if (length_mm := frame.planes * PLANE_MM) < _SHORTEST_MM:
         raise InputError(f"the scan is {length_mm:.0f} mm long, and a mu-map needs {_SHORTEST_MM:g} mm of the head")
     totals = sinogram.counts.sum((0, 1, 2), dtype=np.float64)
-    if totals @ frame.plane_shares().sum(1) < 0.8 * totals.sum():
+    if (covered := totals @ frame.plane_shares().sum(1) / totals.sum()) < 0.8:
         raise InputError(f"the subject is not a head alone: it is more than {length_mm:.0f} mm long; {_USE_A_CT}")
     width_mm, depth_mm = np.ptp(frame.survey_mm[:, frame.outline], axis=1)
     area_cm2 = frame.outline.sum() * SURVEY_PIXEL_MM**2 / 100
     if not _HEAD_AREA_CM2[0] < area_cm2 < _HEAD_AREA_CM2[1] or max(width_mm, depth_mm) > _HEAD_LENGTH_MM:
         raise InputError(f"the subject is not a head: it is {width_mm:.0f} by {depth_mm:.0f} mm across; {_USE_A_CT}")
+    warnings, millions = [], equivalent_counts / 1e6
     if equivalent_counts < FEW_COUNTS:
-        return [f"The sinogram is noisy, worth {equivalent_counts / 1e6:.1f} million counts: the map is less exact."]
-    return []
+        warnings.append(f"The sinogram is noisy, worth {millions:.1f} million counts: the map is less exact.")
+    if covered < 0.98:
+        warnings.append(
+            f"The map covers only the {length_mm:.0f} mm around the head, and is empty beyond: "
+            f"the planes with the other {100 * (1 - covered):.0f} % of the counts are not corrected."
+        )
+    return warnings
 
 
 def screen_maps(maps: HeadMaps, inputs: Mapping[str, np.ndarray]) -> list[str]:

@@ -9,8 +9,7 @@ from scipy.spatial.transform import Rotation
 from petac.imaging.volume import Volume
 from petac.mumap.cranium import Head
 from petac.mumap.fields import blend, positions_mm, sample, smooth_noise, step
-
-_FORWARD_MM = 15.0  # the face makes a head reach further forward of the brain's middle than back
+from petac.mumap.frame import FORWARD_MM
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def pose_subject(head: Head, like: Volume, rng: np.random.Generator, *, craniect
     # A short field may cut off the vertex; a long one has room to spare.
     spare_mm = max(np.ptp(points[2]) - 150, 0)
     vertex_mm = points[2].max() - rng.uniform(-42 + min(spare_mm, 35), 22 + 0.6 * spare_mm)
-    centre = points.mean((1, 2, 3)) + np.array([0, _FORWARD_MM, 0])
+    centre = points.mean((1, 2, 3)) + np.array([0, FORWARD_MM, 0])
     centre[2] = vertex_mm - scale[2] * (head.cavity.top_mm - head.cavity.centre_mm[2] + 12)
     unpose = (turn.as_matrix() / scale[:, None]).astype(np.float32)
     head_mm = np.tensordot(unpose, points - centre.astype(np.float32)[:, None, None, None], 1)

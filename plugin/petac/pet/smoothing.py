@@ -16,7 +16,7 @@ def filter_fwhm_mm(
     grains = np.array([_grain(blur(noise, width_mm), tissue) for width_mm in _WIDTHS_MM])
     # Past some width the grain no longer changes, and the narrowest filter that explains it is taken.
     across, along = (
-        np.interp(seen, np.maximum.accumulate(known), _WIDTHS_MM)
+        np.interp(seen, np.maximum.accumulate(known[: known.argmax() + 1]), _WIDTHS_MM[: known.argmax() + 1])
         for seen, known in zip(_grain(image, tissue), grains.T, strict=True)
     )
     return np.array([across, across, along])
