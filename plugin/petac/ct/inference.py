@@ -13,7 +13,7 @@ from petac.learning.device import inference
 Inputs = Mapping[str, np.ndarray]
 
 _CONTEXT_PIXELS = 64
-_FLIPS = ((), (2, 3))
+_QUARTER_TURNS = (0, 2, 1, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +38,26 @@ def look_at_bright_parts(network: nn.Module, inputs: Inputs) -> Seen:
 
     cropped = {name: array[window(len(array))] if array.ndim else array for name, array in inputs.items()}
     whole = np.full((5, size, size), -20, np.float32)
-    whole[(slice(None), *window(size))] = _mean_of_flips(network, cropped, _FLIPS[:1])
+    whole[(slice(None), *window(size))] = _mean_of_turns(network, cropped, 1)
     return Seen(*whole)
 
 
 def look_closely(network: nn.Module, inputs: Inputs) -> Seen:
-    """The mean over the slice and its half turn, which is more accurate than either."""
-    return Seen(*_mean_of_flips(network, inputs, _FLIPS))
+    """The mean over the slice's four quarter turns, which is more accurate than any one."""
+    return Seen(*_mean_of_turns(network, inputs, 4))
 
 
 def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
-    return _mean_of_flips(network, inputs, _FLIPS)[0]
+    return _mean_of_turns(network, inputs, 2)[0]
 
 
-def _mean_of_flips(network: nn.Module, inputs: Inputs, flips: tuple[tuple[int, ...], ...]) -> np.ndarray:
+def _mean_of_turns(network: nn.Module, inputs: Inputs, count: int) -> np.ndarray:
     batch = as_batch([inputs], network)
     with inference(network):
-        flipped = ({name: values.flip(axes) for name, values in batch.items()} for axes in flips)
-        runs = [torch.cat(network(copy), 1).flip(axes) for copy, axes in zip(flipped, flips, strict=True)]
+        runs = [
+            torch.cat(network({name: values.rot90(turns, (2, 3)) for name, values in batch.items()}), 1).rot90(
+                -turns, (2, 3)
+            )
+            for turns in _QUARTER_TURNS[:count]
+        ]
     return torch.cat(runs).mean(0).cpu().numpy()

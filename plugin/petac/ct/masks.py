@@ -12,9 +12,9 @@ from petac.ct.planes import grown, pieces, pieces_touching
 from petac.imaging.hounsfield import CT_CEILING_HU
 
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
-_LEAST_METAL_HU, _DOUBTFUL_METAL_HU, _CLIPPED_HU = 1800, 2100, 2900
+_LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
 _BRANCH_MM2, _BRANCH_MU_PER_CM = 40.0, 0.5  # beside a filled vein, a spot smaller and weaker is a branch of it
-_POSSIBLE, _LIKELY, _SURE = 0.15, 0.7, 0.9
+_POSSIBLE, _LIKELY, _SURE = 0.13, 0.7, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,7 @@ class Masks:
         implant = np.where(solid & (original < _DOUBTFUL_METAL_HU), min(original.max(), CT_CEILING_HU), original)
         doubt = np.clip((_SURE - self.metal_probability) / (_SURE - 0.5), 0, 1)
         implant = implant - doubt * np.maximum(implant - _DOUBTFUL_METAL_HU, 0)
-        sure = self.metal & (doubt == 0)
-        edge = grown(sure) | grown(sure, 2) & (original >= _CLIPPED_HU)
-        edge = (edge | grown(self.metal) & (self.metal_probability > _POSSIBLE)) & (original > tissue_hu)
+        edge = grown(self.metal, 2) & (self.metal_probability > _POSSIBLE) & (original > tissue_hu)
         return np.select([self.metal, edge], [implant, np.minimum(original, _DOUBTFUL_METAL_HU)], tissue_hu)
 
 
