@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from petac.learning.draws import log_uniform
 from petac.mumap.cranium import Cavity
@@ -120,11 +119,8 @@ def _outside_the_brain(subject: Subject, rng: np.random.Generator) -> np.ndarray
     skin = 0.5 * (fat if rng.random() < 0.85 else rng.uniform(0.5, 1.5))
     levels = [-950, -500, -100, 20, 120, 350, 900], [0, skin, fat, 1, 1, marrow, bone]
     activity = np.interp(hu, *levels).astype(np.float32)
-    # The scalp's layer of fat is too thin for the CTs' pixels to show, but it draws the bright outline inwards.
-    under_skin = ndimage.gaussian_filter((hu > -500).astype(np.float32), 3.5 / subject.hu.spacing_mm, truncate=2.5)
-    activity = blend(
-        np.minimum(activity, max(fat, 2 * skin) * under_skin), activity, step(under_skin - rng.uniform(0.45, 0.96), 0.25)
-    )
+    # The scalp's fat is too thin for the CTs' pixels to show, but it draws the edge of the uptake inwards.
+    activity *= step(hu - rng.uniform(-680, -80), 250)
     activity *= np.exp(rng.uniform(0.05, 0.35) * smooth_noise(subject.hu, rng.uniform(12, 35), rng))
     if rng.random() < 0.6:
         where = hu > -500
