@@ -29,11 +29,11 @@ def learnt(folder, slices, label, count, task=DliTask):
 
 def test_a_case_gives_its_mask_its_implant_in_new_places_and_scans_to_rehearse(tmp_path):
     scan, clean = limb_scan(), limb_scan(None)
-    labelled, *simulated, rehearsed = learnt(tmp_path, (scan.ct, clean.ct), (scan.metal, clean.metal), 4)
+    labelled, first, rehearsed, second = learnt(tmp_path, (scan.ct, clean.ct), (scan.metal, clean.metal), 4)
     assert np.array_equal(labelled["kind"] == METAL, scan.metal)
     assert "truth" not in labelled
-    assert [is_rehearsal(example) for example in (labelled, *simulated, rehearsed)] == [False, False, False, True]
-    for example in simulated:
+    assert [is_rehearsal(example) for example in (labelled, first, rehearsed, second)] == [False, False, True, False]
+    for example in (first, second):
         metal = example["kind"] == METAL
         assert metal.sum() == pytest.approx(scan.metal.sum(), rel=0.35)
         assert (metal & scan.metal).sum() < 0.7 * metal.sum()

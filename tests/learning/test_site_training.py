@@ -31,6 +31,7 @@ def test_a_better_model_is_promoted_and_can_be_rolled_back(site):
     before = served(site)
     outcome = train_at_site("toy", site, site_cases(6), steps=120)
     assert outcome.promoted
+    assert "not judged on rescanned anatomy" in outcome.reason
     assert served(site) == (outcome.version, pytest.approx([2, -3], abs=0.05))
     card, progress = ModelStore(site).card("toy"), read_progress(site, "toy")
     assert (card.parent, card.figures["held_out_patients"]) == (before[0], 2)

@@ -3,6 +3,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from petac.errors import InputError
 from petac.imaging.files import write_volume
@@ -87,8 +88,12 @@ def test_a_label_becomes_an_example(source, case, example):
     flat = np.take(CLASS_MU_PER_CM, np.digitize(true, (0.048, 0.1134)))
     assert abs(made["mu"] - true).mean() < 0.7 * abs(flat - true).mean()
     # The map moves with the image.
-    changes = [(moved[name].astype("f4") - made[name]).reshape(-1, true.size)[-1] for name in ("images", "mu")]
-    assert np.corrcoef(changes)[0, 1] > 0.2
+    before, after = (
+        np.array([ndimage.center_of_mass(values.astype("f4"))[:2] for values in (one["images"][1], one["mu"])])
+        for one in (made, moved)
+    )
+    image_shift, map_shift = after - before
+    assert np.linalg.norm(map_shift - image_shift) < 0.4 * np.linalg.norm(image_shift)
     assert [is_rehearsal(one) for one in (made, moved, rescanned)] == [False, False, True]
     assert 0.05 < np.mean(rescanned["mu"] > 0.1134) / np.mean(rescanned["mu"] > 0.048) < 0.35
     assert learnt(source) == []

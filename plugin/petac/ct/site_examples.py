@@ -82,7 +82,7 @@ def site_examples(case: SiteCase, rng: np.random.Generator, with_masks: bool) ->
             yield _like_the_sites(patient(), outline(rng.choice(marked)), fit.varied(rng), rng)
         else:
             yield _with_any_scanner(patient(), rng)
-        if number % 2:
+        if number % 2 == 0:
             yield for_rehearsal(_with_any_scanner(patient(), rng))
 
 

@@ -53,12 +53,14 @@ class DliTask(_MarTask):
         "backbone": "unet",
         "inputs": "all",
         "streaks": True,
-        "widths": [64, 96, 128, 160, 192],
-        "extra_blocks": [0, 1, 2, 1],
+        "widths": [48, 64, 96, 160],
+        "extra_blocks": [0, 1, 1],
         "deep_blocks": 2,
     }
+    _large: Mapping[str, Any] = {**_architecture, "widths": [64, 96, 128, 160, 192], "extra_blocks": [0, 1, 2, 1]}
     presets: Mapping[str, Preset] = {
-        "default": Preset(_architecture, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
+        "default": Preset(_architecture, 25_000, 4, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
+        "large": Preset(_large, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
         "site": Preset(_architecture, 2_000, 4, 5e-4, schedule="linear", optimizer="muon"),
         **_paper_presets(batch_size=4),
     }
@@ -80,8 +82,7 @@ class DliTask(_MarTask):
         """The error in HU, plus 1 for each percent of Dice that the mask lacks."""
         findings = network(as_batch([_arrays(example)], network))
         found, metal = findings.metal_logit[0, 0].cpu().numpy() > 0, example["kind"] == METAL
-        mask_error = (found ^ metal).sum() / (found.sum() + metal.sum() + 10)
-        return 1 + _rmse_hu(findings.hu, example) + _HU_PER_MASK_ERROR * mask_error
+        return 1 + _rmse_hu(findings.hu, example) + _HU_PER_MASK_ERROR * dice_lacking(found, metal)
 
 
 class DlpTask(_MarTask):
@@ -138,6 +139,11 @@ def _turned(batch: Batch, rng: np.random.Generator) -> Batch:
     """One of the square's eight symmetries, applied on the device."""
     flips, transposed = [axis for axis in (2, 3) if rng.random() < 0.5], rng.random() < 0.5
     return {name: (values.mT if transposed else values).flip(flips).contiguous() for name, values in batch.items()}
+
+
+def dice_lacking(found: np.ndarray, metal: np.ndarray) -> float:
+    """Ten pixels are added to the area, so that one pixel of a clip does not count as half an implant."""
+    return float((found ^ metal).sum() / (found.sum() + metal.sum() + 10))
 
 
 def _rmse_hu(hu: Tensor, example: Example) -> float:

@@ -15,13 +15,11 @@ from petac.ct.inference import look_at_bright_parts
 from petac.ct.losses import tissue_weight
 from petac.ct.masks import find_masks
 from petac.ct.networks import Findings
+from petac.ct.tasks import dice_lacking
 from petac.learning.gate import MaskErrors
 from petac.learning.rehearsal import Answers, is_rehearsal
 from petac.learning.task import Example, Task
 from petac.mumap.networks import Estimate
-
-_SPECK_PIXELS = 30
-"""Added to both masks' area, so that one pixel of a clip does not count as half an implant."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
     mu = estimate.mu_per_cm[:, None]
     doubts = [0.03 * estimate.error_per_cm.log(), 0.03 * estimate.foreign]
     along_lines = [600 * functional.avg_pool2d(mu.mean(axis), 8, ceil_mode=True) for axis in (2, 3)]
-    return [100 * mu, *along_lines, 2 * estimate.logits.softmax(1), *doubts]
+    return [200 * mu, *along_lines, 4 * estimate.logits.softmax(1), *doubts]
 
 
 def _image_answers(output: tuple[Tensor, ...], batch: Mapping[str, Tensor]) -> list[Tensor]:
@@ -65,7 +63,7 @@ def _metal_mask_errors(network: nn.Module, examples: Iterable[Example]) -> dict[
         inputs = {name: example[name] for name in example.keys() - {"foci"}}
         found = find_masks(look_at_bright_parts(network, inputs), frame, ct, None).metal
         kind = "simulated" if is_rehearsal(example) else "fitted" if "truth" in example else "labelled"
-        errors[kind].append((found ^ metal).sum() / (found.sum() + metal.sum() + _SPECK_PIXELS))
+        errors[kind].append(dice_lacking(found, metal))
     return {kind: fmean(values) for kind, values in errors.items()}
 
 

@@ -57,7 +57,7 @@ def train_at_site(
     seed: int = 0,
     processes: int = 1,
 ) -> Outcome:
-    """Train on from the model that serves, for `steps` or else for `minutes` of CPU.
+    """Train on from the model that serves, for `steps` or else for `minutes`: of CPU, or by the clock on a GPU.
 
     The same call after a kill goes on from the last checkpoint. Until the very end, nothing that serves is touched.
     """
@@ -156,7 +156,12 @@ def _judge(
     fixed = _simulated(task, folder, "test", _FIXED_SCANS if own.held_out else 0)
     scans = {"simulated": fixed, "rescanned": Examples(own.held_out_rehearsal.paths[:_FIXED_SCANS])}
     old_skills = {kind: list(map(for_rehearsal, some)) for kind, some in scans.items() if some}
-    return judge(task, new, current, origin, own.held_out, old_skills, skills_of(task).mask_errors)
+    verdict = judge(task, new, current, origin, own.held_out, old_skills, skills_of(task).mask_errors)
+    if verdict.passed and not own.held_out_rehearsal:
+        return replace(
+            verdict, reason=f"{verdict.reason} It was not judged on rescanned anatomy: no held-out case gave any."
+        )
+    return verdict
 
 
 def _origin(store: ModelStore, served: Card) -> Path:

@@ -21,7 +21,8 @@ from petac.learning.task import Example, SiteCase, Task
 
 logger = logging.getLogger(__name__)
 
-_LEAST_A_CASE = 2
+_LEAST_A_CASE = 3
+"""The third is the first for rehearsal."""
 _JUDGED_OF_A_CASE = 12
 _WEIGHT_OF_TRUTH = 4
 """A case with a label or a paired CT gives that many times the examples of one without."""

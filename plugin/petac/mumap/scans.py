@@ -10,9 +10,9 @@ from petac.ct.attenuation import hu_to_mu
 from petac.imaging.volume import Volume
 from petac.learning.draws import log_uniform
 from petac.learning.task import Split
-from petac.mumap.cranium import prepare_head
+from petac.mumap.cranium import Head, prepare_head
 from petac.mumap.fields import positions_mm, step
-from petac.mumap.library import load_brain, load_head, patients
+from petac.mumap.library import Brain, load_brain, load_head, patients
 from petac.mumap.phantom import foreign_object, phantom_head
 from petac.mumap.subject import Subject, pose_subject
 from petac.mumap.uptake import TRACERS, draw_tracer, fill_with_tracer
@@ -111,6 +111,18 @@ def draw_case(
         heads, brains = patients(anatomy / "heads", split), patients(anatomy / "head-labels", split)
         head = load_head(heads[rng.integers(len(heads)) if patient is None else patient % len(heads)])
         brain = load_brain(brains[rng.integers(len(brains))]) if rng.random() < 0.62 else None
+    return case_of(head, brain, setup, rng, craniectomy=craniectomy, tracer=tracer)
+
+
+def case_of(
+    head: Head,
+    brain: Brain | None,
+    setup: Setup,
+    rng: np.random.Generator,
+    *,
+    craniectomy: bool,
+    tracer: str | None = None,
+) -> Case:
     subject = pose_subject(head, setup.empty, rng, craniectomy=craniectomy)
     activity = fill_with_tracer(subject, head.cavity, brain, TRACERS[tracer or draw_tracer(rng)], rng)
     return Case(subject, activity, subject.hu.with_values(hu_to_mu(subject.hu.values)))

@@ -18,10 +18,8 @@ from petac.mumap.fields import positions_mm, sample
 from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame, find_frame
 from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM
 from petac.mumap.predict import checked_labels, predict_mumap
-from petac.mumap.scans import draw_setup
-from petac.mumap.subject import pose_subject
+from petac.mumap.scans import case_of, draw_setup
 from petac.mumap.task import labelled
-from petac.mumap.uptake import TRACERS, draw_tracer, fill_with_tracer
 from petac.pet.read import read_sinogram
 
 _LEAST_HEAD_DICE = 0.85
@@ -103,10 +101,8 @@ def _head_of(mu_per_cm: np.ndarray) -> Head | None:
 
 def _rescanned(head: Head, rng: np.random.Generator) -> Example:
     setup = draw_setup(rng)
-    subject = pose_subject(head, setup.empty, rng, craniectomy=rng.random() < _CRANIECTOMY_SHARE)
-    activity = fill_with_tracer(subject, head.cavity, None, TRACERS[draw_tracer(rng)], rng)
-    mu = subject.hu.with_values(hu_to_mu(subject.hu.values))
-    return labelled(find_frame(setup.scan(activity, mu.values, rng)), mu)
+    case = case_of(head, None, setup, rng, craniectomy=rng.random() < _CRANIECTOMY_SHARE)
+    return labelled(find_frame(setup.scan(case.activity, case.mu.values, rng)), case.mu)
 
 
 def register(moving: Volume, fixed: Volume) -> Volume:

@@ -24,7 +24,7 @@ _CROPS = {
     "cpu": {(56, 64, 24): 0.4, (56, 96, 24): 0.2, (80, 96, 24): 0.25, (88, 104, 47): 0.15},
     "cuda": {(56, 64, 24): 0.05, (80, 96, 24): 0.1, (80, 96, 40): 0.25, (88, 104, 47): 0.6},
 }
-_IMAGE_UNET = {"kind": "image", "widths": [48, 80, 112], "blocks": [2, 2, 3]}
+_IMAGE_UNET = {"kind": "image", "widths": [32, 64, 96], "blocks": [1, 2, 3]}
 
 
 def _narrow(skips: str, source: str = "sinogram") -> Preset:
@@ -35,8 +35,9 @@ def _narrow(skips: str, source: str = "sinogram") -> Preset:
 class MumapTask(Task):
     name = "sino2mumap"
     presets: Mapping[str, Preset] = {
-        "default": Preset(
-            _IMAGE_UNET,
+        "default": Preset(_IMAGE_UNET, 15_000, 2, 1.5e-3, weight_decay=0.1, schedule="linear", optimizer="muon"),
+        "large": Preset(
+            _IMAGE_UNET | {"widths": [48, 80, 112], "blocks": [2, 2, 3]},
             steps=20_000,
             batch_size=8,
             learning_rate=1.5e-3,
