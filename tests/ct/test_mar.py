@@ -50,6 +50,12 @@ def test_the_artefact_of_a_clipped_scan_tells_a_light_metal_from_a_dense_one():
     assert 0.3 < estimates["titanium"] < 0.9 * estimates["cocr"]
 
 
+def test_a_large_dense_implant_is_flagged_until_its_material_is_named():
+    ct = volume(limb_scan("cocr", 12.0, pair=True).ct)
+    assert any("name the material" in warning for warning in correct_ct(ct).warnings)
+    assert not correct_ct(ct, material="cocr").warnings
+
+
 def test_a_named_material_is_used_and_a_surprising_one_is_questioned():
     result = correct_ct(volume(limb_scan("titanium").ct), material="gold")
     assert result.mu.values.max() == pytest.approx(2.86)

@@ -13,7 +13,7 @@ def setup():
 
 @pytest.fixture(scope="session")
 def case(setup):
-    return draw_case(setup, None, "test", np.random.default_rng(5), tracer="fdg")
+    return draw_case(setup, None, "test", np.random.default_rng(6), tracer="fdg")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from petac.imaging.resample import resample
+from petac.mumap.defects import open_defect
 from petac.mumap.fields import ellipsoid
+from petac.mumap.maps import HeadMaps
 from petac.mumap.predict import predict_mumap
 from petac.pet.acquisition import Acquisition
 from tests.mumap.scanning import discovery
@@ -25,6 +27,17 @@ def test_time_of_flight_finds_a_flap_that_the_activity_does_not_show(case, posit
     other_side = bone & (case.subject.head_mm[0] < -30) & (case.subject.head_mm[2] > 0)
     assert np.mean(mu[other_side] > 0.113) > 0.8
     assert "of skull missing" in result.warnings[0]
+
+
+def test_a_flap_that_is_only_suspected_stays_in_the_map_and_raises_its_uncertainty(monkeypatch):
+    flap = np.float32([1, 0]).reshape(2, 1, 1)
+    bone = HeadMaps(np.float32([0, 0, 1]).reshape(3, 1, 1, 1).repeat(2, 1), 0 * flap + 0.15, 0 * flap + 0.005, 0.0)
+    monkeypatch.setattr("petac.mumap.defects.likeliest_flap", lambda frame, maps: (flap, -3.0))
+    after, missing_ml, (warning,) = open_defect(None, bone)
+    assert missing_ml == 0
+    assert np.array_equal(after.mu_per_cm, bone.mu_per_cm)
+    assert after.error_per_cm.ravel() == pytest.approx([0.031, 0.005])
+    assert "hints at missing or thin skull" in warning
 
 
 def test_a_whole_skull_stays_whole(case):

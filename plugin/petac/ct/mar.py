@@ -24,6 +24,7 @@ from petac.learning.store import ModelStore
 
 _BLOOD_MU_PER_CM = 0.102  # iodine that saturates a CT adds only a few percent at 511 keV
 _SURPRISING_RATIO = 1.6
+_LARGE_IMPLANT_ML = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +164,14 @@ def _warnings(ct: Volume, implants: list[Implant], left_alone: int, with_contras
                 f"The implant of {implant.volume_ml:.2g} mL was given {implant.material}'s {implant.mu_per_cm:.2f}/cm, "
                 f"but its artefact suggests {implant.estimated_mu_per_cm:.2f}/cm."
             )
+    if any(
+        implant.estimated and implant.volume_ml > _LARGE_IMPLANT_ML and implant.material != "titanium"
+        for implant in implants
+    ):
+        warnings.append(
+            "A large implant's material was estimated. Titanium can be taken for a denser metal, which can double the "
+            "SUV beside it: name the material if it is known."
+        )
     if truncated := truncated_slices(ct):
         warnings.append(
             f"Slices where the patient runs out of the CT's field: {truncated}. The mu-map lacks the tissue outside, "

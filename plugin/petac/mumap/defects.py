@@ -17,14 +17,23 @@ _SECTORS = 36
 _SOFT_MU_PER_CM = 0.098
 _VAULT_MM = 105.0  # down from the top of the cavity; the network's skull base is too often wrong to be judged
 _RADII_MM = (28, 35, 43, 52, 62)
-_PRIOR_LOG_ODDS = -8.0
+_PRIOR_LOG_ODDS = -15.0  # few patients lack a flap, and the network's own errors can mimic one
+_SUSPICIOUS_LOG_ODDS = -9.0
 _SKULL_ERROR = 0.22
 """How far the network's skull is off, as a share of it, in patches of about 3 cm."""
 
 
-def open_defect(frame: Frame, maps: HeadMaps) -> tuple[HeadMaps, float]:
-    """With soft tissue where the bone is about as likely gone as not, and that bone's volume in mL."""
-    chance, excess = chance_of_missing_bone(frame, maps), np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0)
+def open_defect(frame: Frame, maps: HeadMaps) -> tuple[HeadMaps, float, list[str]]:
+    """The maps without a flap that is likelier gone than not, its volume in mL, and warnings.
+
+    A flap that is only suspected stays in the map, and raises the uncertainty there.
+    """
+    (chance, log_odds), excess = likeliest_flap(frame, maps), np.maximum(maps.mu_per_cm - _SOFT_MU_PER_CM, 0)
+    if log_odds < _SUSPICIOUS_LOG_ODDS:
+        return maps, 0.0, []
+    if log_odds < 0:
+        warning = "Time of flight hints at missing or thin skull, where the uncertainty is raised. The map keeps it."
+        return replace(maps, error_per_cm=maps.error_per_cm + excess * chance / 2), 0.0, [warning]
     gone = np.clip((chance - 0.3) / 0.25, 0, 1)
     chances = maps.chances.copy()
     chances[SOFT_TISSUE] += gone * chances[BONE]
@@ -32,14 +41,19 @@ def open_defect(frame: Frame, maps: HeadMaps) -> tuple[HeadMaps, float]:
     error = maps.error_per_cm + excess * (gone * (1 - chance) + (1 - gone) * chance)
     voxels = np.sum((maps.chances[BONE] > 0.5) & (chances[BONE] <= 0.5))
     after = replace(maps, chances=chances, mu_per_cm=maps.mu_per_cm - gone * excess, error_per_cm=error)
-    return after, float(voxels * PIXEL_MM**2 * PLANE_MM / 1000)
+    ml = float(voxels * PIXEL_MM**2 * PLANE_MM / 1000)
+    warning = (
+        f"Time of flight shows about {ml:.0f} mL of skull missing, which the map leaves out. "
+        "If the patient has had no such surgery, the map is wrong there."
+    )
+    return after, ml, [warning]
 
 
-def chance_of_missing_bone(frame: Frame, maps: HeadMaps) -> np.ndarray:
-    """`[x, y, plane]`, from weighing every round or oval flap against a whole skull."""
+def likeliest_flap(frame: Frame, maps: HeadMaps) -> tuple[np.ndarray, float]:
+    """Each voxel's chance of lying in the flap if there is one, and the log odds of that against a whole skull."""
     skull, wedges = _skull(maps), _wedges()
     if not skull.any():
-        return skull
+        return skull, -np.inf
     sectors = in_slabs(skull)[..., None] * wedges[:, :, None]
     masses, places_mm = _sector_places(sectors)
     evidence = weigh_evidence(frame, maps.mu_per_cm, maps.error_per_cm, sectors)
@@ -47,7 +61,7 @@ def chance_of_missing_bone(frame: Frame, maps: HeadMaps) -> np.ndarray:
     flaps = _flaps(places_mm, masses)
     gains = flaps @ slope - ((flaps @ curvature) * flaps).sum(1) / 2
     log_odds = special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS
-    return _on_voxels(special.expit(log_odds) * special.softmax(gains) @ flaps, wedges, skull) * (skull > 0)
+    return _on_voxels(special.softmax(gains) @ flaps, wedges, skull) * (skull > 0), float(log_odds)
 
 
 def _skull(maps: HeadMaps) -> np.ndarray:

@@ -80,11 +80,10 @@ def predict_mumap(
     warnings += screen_maps(maps, inputs)
     missing_ml = 0.0
     if frame.sinogram.layout.tof_bins > 1:
-        maps, missing_ml = open_defect(frame, maps)
+        maps, missing_ml, about_the_skull = open_defect(frame, maps)
+        warnings += about_the_skull
     else:
         notes.append("Without time of flight, a missing piece of skull is mostly drawn as bone.")
-    if missing_ml:
-        warnings.append(f"Time of flight shows about {missing_ml:.0f} mL of skull missing, which the map leaves out.")
     classes, mu, error = _on_grid(maps, frame, uncorrected)
     if labels is not None:
         given = checked_labels(labels, uncorrected)
