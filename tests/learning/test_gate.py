@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from petac.learning.gate import Change, decide
+from petac.learning.gate import Change, decide, typical
 from petac.learning.split import split_patients
 
 
@@ -35,6 +35,13 @@ def test_the_fixed_scans_do_not_make_up_for_a_loss_on_real_anatomy():
     verdict = decide([Change(1.0, 0.5)], {"simulated": Change(1.0, 0.8), "rescanned": Change(1.0, 1.04)}, {})
     assert not verdict.passed
     assert "on the rescanned scans went from 1 to 1.04" in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"), [([1.5, 1.0, 1.01], 1.01), ([1.0, 1.05], 1.05), ([1.0, 1.0, math.inf], math.inf)]
+)
+def test_the_typical_rescan_passes_over_one_outlier_but_not_a_failure(after, expected):
+    assert typical([Change(1.0, error) for error in after]).after == expected
 
 
 @given(st.lists(st.lists(st.text(max_size=3), max_size=8), max_size=5))

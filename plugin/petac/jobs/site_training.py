@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -154,9 +155,10 @@ def _judge(
     if own.held_out and own.labels_unjudged:
         return Verdict(False, "No held-out patient has a label to judge it on: label more patients' cases.")
     fixed = _simulated(task, folder, "test", _FIXED_SCANS if own.held_out else 0)
-    scans = {"simulated": fixed, "rescanned": Examples(own.held_out_rehearsal.paths[:_FIXED_SCANS])}
-    old_skills = {kind: list(map(for_rehearsal, some)) for kind, some in scans.items() if some}
-    verdict = judge(task, new, current, origin, own.held_out, old_skills, skills_of(task).mask_errors)
+    simulated, rescanned = (
+        [for_rehearsal(example) for example in islice(some, _FIXED_SCANS)] for some in (fixed, own.held_out_rehearsal)
+    )
+    verdict = judge(task, new, current, origin, own.held_out, simulated, rescanned, skills_of(task).mask_errors)
     if verdict.passed and not own.held_out_rehearsal:
         return replace(
             verdict, reason=f"{verdict.reason} It was not judged on rescanned anatomy: no held-out case gave any."

@@ -1,5 +1,6 @@
 """Whether a site's new model may serve."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -44,23 +45,31 @@ def judge(
     current: nn.Module,
     origin: nn.Module,
     patients: Sequence[Iterable[Example]],
-    old_skills: Mapping[str, Iterable[Example]],
+    simulated: Sequence[Example],
+    rescanned: Sequence[Example],
     mask_errors: MaskErrors,
 ) -> Verdict:
     """`origin`, which the site's models descend from, is a second yardstick, so that small losses cannot add up."""
     if not patients:
         return Verdict(False, "No patient is held out to judge it on: add a second patient's case.")
     site = [Change(*(mean_error(task, network, examples) for network in (current, new))) for examples in patients]
-    networks = {current, origin, new}
-    scans = {net: {kind: mean_error(task, net, some) for kind, some in old_skills.items()} for net in networks}
-    masks = {net: mask_errors(net, chain(*patients, *old_skills.values())) for net in networks}
 
-    def changes(errors: Mapping[nn.Module, Mapping[str, float]]) -> dict[str, Change]:
-        return {
-            kind: Change(min(errors[current][kind], errors[origin][kind]), errors[new][kind]) for kind in errors[new]
-        }
+    def change(examples: Sequence[Example]) -> Change:
+        before = min(mean_error(task, network, examples) for network in {current, origin})
+        return Change(before, mean_error(task, new, examples))
 
-    return decide(site, changes(scans), changes(masks))
+    old_skills = {"simulated": change(simulated)}
+    if rescanned:
+        old_skills["rescanned"] = typical([change([example]) for example in rescanned])
+    masks = {net: mask_errors(net, chain(*patients, simulated, rescanned)) for net in {current, origin, new}}
+    changes = {kind: Change(min(masks[current][kind], masks[origin][kind]), masks[new][kind]) for kind in masks[new]}
+    return decide(site, old_skills, changes)
+
+
+def typical(changes: Sequence[Change]) -> Change:
+    """The median one, or a failure. Rescans are few, and one that happens to resemble the site's would rule a mean."""
+    ranked = sorted(changes, key=lambda change: change.after / change.before)
+    return next((change for change in changes if math.isinf(change.after)), ranked[len(ranked) // 2])
 
 
 def decide(patients: Sequence[Change], old_skills: Mapping[str, Change], masks: Mapping[str, Change]) -> Verdict:
@@ -69,7 +78,7 @@ def decide(patients: Sequence[Change], old_skills: Mapping[str, Change], masks: 
     figures: dict[str, float] = {"held_out_patients": len(patients)}
     for name, change in changes.items():
         figures |= {f"{name}_error_before": change.before, f"{name}_error_after": change.after}
-    if not all(0 <= error < float("inf") for error in figures.values()):
+    if not all(0 <= error < math.inf for error in figures.values()):
         return Verdict(False, "It could not be judged: a model's result was not finite on some scans.")
     at_site = f"the error on held-out patients {site}"
     if site.after >= (1 - _LEAST_GAIN) * site.before:
