@@ -5,7 +5,7 @@ in the paper, or `all`, which adds what else is known of the slice. With `streak
 the metal lies from each pixel.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,7 +99,7 @@ class ProjectionNetwork(nn.Module):
         return (images[self.inputs[-1] if self.inputs else "nmar"] + doubled(change),)
 
 
-def as_batch(examples: list[Mapping[str, np.ndarray]], network: nn.Module) -> dict[str, Tensor]:
+def as_batch(examples: Sequence[Mapping[str, np.ndarray]], network: nn.Module) -> dict[str, Tensor]:
     device = next(network.parameters()).device
     stacks = {name: np.stack([np.atleast_2d(example[name]) for example in examples]) for name in examples[0]}
     return {name: torch.from_numpy(stack).to(device).float()[:, None] for name, stack in stacks.items()}
