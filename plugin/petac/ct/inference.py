@@ -52,12 +52,9 @@ def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
 
 
 def _mean_of_turns(network: nn.Module, inputs: Inputs, count: int) -> np.ndarray:
-    batch = as_batch([inputs], network)
+    batch, runs = as_batch([inputs], network), []
     with inference(network):
-        runs = [
-            torch.cat(network({name: values.rot90(turns, (2, 3)) for name, values in batch.items()}), 1).rot90(
-                -turns, (2, 3)
-            )
-            for turns in _QUARTER_TURNS[:count]
-        ]
+        for turns in _QUARTER_TURNS[:count]:
+            turned = {name: values.rot90(turns, (2, 3)) for name, values in batch.items()}
+            runs.append(torch.cat(network(turned), 1).rot90(-turns, (2, 3)))
     return torch.cat(runs).mean(0).cpu().numpy()
