@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from petac.ct.examples import METAL, PADDING, simulated_example
@@ -15,6 +14,7 @@ from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
 from petac.ct.planes import grown
 from petac.ct.simulate import simulate_slice
 from petac.imaging.hounsfield import CT_CEILING_HU
+from petac.learning.groups import mean_over_groups
 from petac.learning.task import Example, Preset, SiteCase, Split, Task
 
 # Small crops teach a CPU more in its time. Whole slices show the streaks that tell of the material.
@@ -102,13 +102,12 @@ class DlpTask(_MarTask):
         return ProjectionNetwork(architecture)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        losses = []
+        def loss_of(rows: list[int]) -> Tensor:
+            batch = _turned(as_batch([_arrays(examples[row]) for row in rows], network), rng)
+            return image_loss(network(batch)[0], batch, bool(network.squared_loss))
+
         # It takes whole slices, and a site's come in several sizes.
-        for size in sorted({len(example["ct"]) for example in examples}):
-            alike = [_arrays(example) for example in examples if len(example["ct"]) == size]
-            batch = _turned(as_batch(alike, network), rng)
-            losses.append(len(alike) * image_loss(network(batch)[0], batch, bool(network.squared_loss)))
-        return torch.stack(losses).sum() / len(examples)
+        return mean_over_groups([len(example["ct"]) for example in examples], loss_of)
 
     def error(self, network: nn.Module, example: Example) -> float:
         return _rmse_hu(network(as_batch([_arrays(example)], network))[0], example)

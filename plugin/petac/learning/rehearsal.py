@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from petac.learning.groups import mean_over_groups
 from petac.learning.task import Example, SiteCase, Split, Task
 
 Answers = Callable[[Any, Mapping[str, Tensor]], Sequence[Tensor]]
@@ -49,9 +50,11 @@ class Rehearsing(Task):
         return self._task.error(network, example)
 
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
-        own, old = ([example for example in examples if is_rehearsal(example) == flag] for flag in (False, True))
-        parts = ((self._task.loss, own), (self._drift, old))
-        return torch.stack([len(some) * loss(network, some, rng) for loss, some in parts if some]).sum() / len(examples)
+        def loss_of(rows: list[int]) -> Tensor:
+            loss = self._drift if is_rehearsal(examples[rows[0]]) else self._task.loss
+            return loss(network, [examples[row] for row in rows], rng)
+
+        return mean_over_groups([is_rehearsal(example) for example in examples], loss_of)
 
     def _drift(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
         # The task crops and flips inside its loss, so the teacher's batch is caught on its way through the network.

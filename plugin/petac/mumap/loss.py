@@ -1,7 +1,5 @@
 """What the networks are trained to get right."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -13,9 +11,6 @@ CLASS_EDGES_PER_CM = (0.048, 0.1134)
 """Between air, soft tissue and bone: -500 and 300 HU at 120 kVp."""
 CLASS_MU_PER_CM = (0.0, 0.097, 0.14)
 """Their means in the training heads."""
-
-Loss = Callable[[Estimate, Tensor, tuple[float, ...] | None], Tensor]
-"""Of an estimate, the true mu and the weights of the classes."""
 
 
 def mumap_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
@@ -31,7 +26,7 @@ def mumap_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float
     )
 
 
-def foreign_object_loss(estimate: Estimate, mu_per_cm: Tensor, class_weights: tuple[float, ...] | None) -> Tensor:
+def foreign_object_loss(estimate: Estimate) -> Tensor:
     """Of a scan that is not a head, only that is to be learnt."""
     return 0.6 * functional.softplus(-estimate.foreign).mean()
 

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from petac.imaging.volume import Volume
+from petac.learning.groups import mean_over_groups
 from petac.learning.task import Example, Preset, SiteCase, Split, Task
 from petac.mumap.fields import positions_mm, sample
 from petac.mumap.frame import GRID, Frame, find_frame
 from petac.mumap.inputs import network_inputs
-from petac.mumap.loss import CLASS_EDGES_PER_CM, Loss, foreign_object_loss, mumap_loss
+from petac.mumap.loss import CLASS_EDGES_PER_CM, foreign_object_loss, mumap_loss
 from petac.mumap.networks import Estimate, ImageUNet, MumapNetwork, mirrored
 from petac.mumap.paper_network import PaperUNet
 from petac.mumap.scans import draw_case, draw_setup, head_holder, scan_foreign_object
@@ -88,12 +88,15 @@ class MumapTask(Task):
         shape = (*(window if isinstance(model, ImageUNet) else GRID.shape), planes)
         batch = model.batch([_random_crop(example, shape, rng) for example in examples], "mu")
         batch = mirrored(batch) if rng.random() < 0.5 else batch
-        outputs, losses = model(batch), [_loss_for(example) for example in examples]
-        total = outputs.new_zeros((), dtype=torch.float32)
-        for loss in dict.fromkeys(losses):
-            rows = [row for row, its_loss in enumerate(losses) if its_loss is loss]
-            total = total + len(rows) * loss(Estimate.of(outputs[rows]), batch["mu"][rows], model.class_weights)
-        return total / len(examples)
+        outputs, foreign = model(batch), [bool(example["foreign"]) for example in examples]
+
+        def loss_of(rows: list[int]) -> Tensor:
+            estimate = Estimate.of(outputs[rows])
+            if foreign[rows[0]]:
+                return foreign_object_loss(estimate)
+            return mumap_loss(estimate, batch["mu"][rows], model.class_weights)
+
+        return mean_over_groups(foreign, loss_of)
 
     def error(self, network: nn.Module, example: Example) -> float:
         """The mean absolute error of mu over the head, in 1/cm."""
@@ -108,10 +111,6 @@ def labelled(frame: Frame, mu: Volume | None) -> Example:
     shape = (*GRID.shape, frame.planes)
     target = np.zeros(shape) if mu is None else sample(mu, positions_mm(shape, frame.affine))
     return network_inputs(frame) | {"mu": target.astype(np.float16), "foreign": np.array(mu is None)}
-
-
-def _loss_for(example: Example) -> Loss:
-    return foreign_object_loss if example["foreign"] else mumap_loss
 
 
 def _random_crop(example: Example, shape: tuple[int, ...], rng: np.random.Generator) -> dict[str, np.ndarray]:
