@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from petac.ct.networks import as_batch
+from petac.ct.features import Batch
+from petac.ct.networks import Findings, ImageNetwork, as_batch
 from petac.learning.device import inference
 
 Inputs = Mapping[str, np.ndarray]
@@ -38,23 +40,27 @@ def look_at_bright_parts(network: nn.Module, inputs: Inputs) -> Seen:
 
     cropped = {name: array[window(len(array))] if array.ndim else array for name, array in inputs.items()}
     whole = np.full((5, size, size), -20, np.float32)
-    whole[(slice(None), *window(size))] = _mean_of_turns(network, cropped, 1)
+    whole[(slice(None), *window(size))] = _mean_of_turns(network, as_batch([cropped], network), 1)[0].cpu()
     return Seen(*whole)
 
 
 def look_closely(network: nn.Module, inputs: Inputs) -> Seen:
     """The mean over the slice's four quarter turns, which is more accurate than any one."""
-    return Seen(*_mean_of_turns(network, inputs, 4))
+    batch = as_batch([inputs], network)
+    findings = Findings(*_mean_of_turns(network, batch, 4).split(1, 1))
+    with inference(network):
+        findings = findings._replace(hu=cast(ImageNetwork, network).with_grain(findings, batch))
+    return Seen(*torch.cat(findings, 1)[0].cpu().numpy())
 
 
 def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
-    return _mean_of_turns(network, inputs, 2)[0]
+    return _mean_of_turns(network, as_batch([inputs], network), 2)[0, 0].cpu().numpy()
 
 
-def _mean_of_turns(network: nn.Module, inputs: Inputs, count: int) -> np.ndarray:
-    batch, runs = as_batch([inputs], network), []
+def _mean_of_turns(network: nn.Module, batch: Batch, count: int) -> Tensor:
+    runs = []
     with inference(network):
         for turns in _QUARTER_TURNS[:count]:
             turned = {name: values.rot90(turns, (2, 3)) for name, values in batch.items()}
             runs.append(torch.cat(network(turned), 1).rot90(-turns, (2, 3)))
-    return torch.cat(runs).mean(0).cpu().numpy()
+    return torch.cat(runs).mean(0, keepdim=True)

@@ -12,12 +12,11 @@ from petac.imaging.hounsfield import CT_CEILING_HU
 _UNIT_HU = 100.0
 
 
-def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
+def image_loss(hu: Tensor, batch: Batch, weight: Tensor, squared: bool = False) -> Tensor:
     """The paper's squared error or, by default, errors of each pixel, of each slice, and of the blurred image.
 
     PET sees only the last: a bias of a few HU along a whole line harms it, and so does a patch beside the implant.
     """
-    weight = tissue_weight(batch)
     error = _error(hu, batch)
     mean_square = (weight * error**2).mean((1, 2, 3))
     if squared:
@@ -29,7 +28,7 @@ def image_loss(hu: Tensor, batch: Batch, squared: bool) -> Tensor:
     return pixels + 0.7 * slices + 0.7 * _soft_abs(blurred).mean() + 0.4 * beside.mean()
 
 
-def structure_loss(hu: Tensor, batch: Batch) -> Tensor:
+def structure_loss(hu: Tensor, batch: Batch, weight: Tensor) -> Tensor:
     """1 - SSIM over the body, which sees the fine streaks that are too faint for the other losses."""
     truth = (batch["truth"].clamp(-1000, 1600) + 1000) / 2600
     result = truth + (hu.clamp(max=1600) - batch["truth"].clamp(max=1600)) / 2600
@@ -37,7 +36,7 @@ def structure_loss(hu: Tensor, batch: Batch) -> Tensor:
     first, second, power, squared_error = functional.avg_pool2d(moments, 6, 3).unbind(1)
     level = first**2 + second**2
     unlike = (squared_error - (first - second) ** 2) / (power - level + 9e-4) + (first - second) ** 2 / (level + 1e-3)
-    weight = functional.avg_pool2d(tissue_weight(batch) * (batch["truth"] > -930), 6, 3)[:, 0]
+    weight = functional.avg_pool2d(weight * (batch["truth"] > -930), 6, 3)[:, 0]
     return ((weight * unlike.clamp(max=1.5)).sum((1, 2)) / (weight.sum((1, 2)) + 30)).mean()
 
 
@@ -55,7 +54,7 @@ def texture_loss(hu: Tensor, batch: Batch) -> Tensor:
     return (1.5 * (power / scanned_power).clamp(max=1) ** 2 * (1 - shared / power) ** 2).mean()
 
 
-def findings_loss(findings: Findings, batch: Batch) -> Tensor:
+def findings_loss(findings: Findings, batch: Batch, weight: Tensor) -> Tensor:
     """The masks, the metal's mu, and the network's guess of its own error."""
     metal, contrast = (batch["kind"] == METAL).float(), (batch["kind"] == CONTRAST).float()
     # Each slice counts the same, whether it holds a seed or a hip.
@@ -64,11 +63,13 @@ def findings_loss(findings: Findings, batch: Batch) -> Tensor:
     masks = entropy(findings.metal_logit, metal, reduction="none")
     masks = masks + 0.2 * entropy(findings.contrast_logit, contrast, reduction="none") * batch["known"]
     mu_known = (batch["metal_mu"] > 0).float()
-    mu = _soft_abs(findings.log_metal_mu - batch["metal_mu"].clamp(min=0.1).log()) * mu_known
-    mu = mu / (10 + mu_known.sum((1, 2, 3), keepdim=True))
+    # Squared, so that an implant that may be titanium or steel is given a mu between the two and not the likelier's.
+    true_log_mu = batch["metal_mu"].clamp(min=0.1).log()
+    mu = functional.huber_loss(findings.log_metal_mu, true_log_mu, "none", delta=0.7) * mu_known
+    mu = 5 * mu / (30 + mu_known.sum((1, 2, 3), keepdim=True))
     error_hu = _UNIT_HU * _error(findings.hu.detach(), batch).abs() + 1
     laplace = error_hu * torch.exp(-findings.log_error_hu.clamp(min=-1)) + findings.log_error_hu - error_hu.log()
-    return (0.6 * masks / area + 0.4 * mu).sum() / len(metal) + 0.02 * (laplace * tissue_weight(batch)).mean()
+    return (0.6 * masks / area + 0.4 * mu).sum() / len(metal) + 0.02 * (laplace * weight).mean()
 
 
 def tissue_weight(batch: Batch) -> Tensor:
@@ -76,7 +77,7 @@ def tissue_weight(batch: Batch) -> Tensor:
     covered = ((batch["kind"] == METAL) | (batch["kind"] == CONTRAST) & (batch["bright"] > 0)).float()
     return (
         (1 - 0.97 * covered)
-        * (1 - 0.5 * functional.max_pool2d(covered, 3, 1, 1))
+        * (1 - 0.5 * (functional.avg_pool2d(covered, 3, 1, 1) > 0))
         * (batch["kind"] != PADDING)
         * batch["known"]
     )

@@ -2,7 +2,7 @@
 
 An architecture names its `backbone` (`unet`, or the paper's `highresnet`) and its `inputs`: `ct`, `nmar` or `both` as
 in the paper, or `all`, which adds what else is known of the slice. With `streaks`, an image network is also told where
-the metal lies from each pixel.
+the metal lies from each pixel. With `grain`, its image then goes through a `GrainFilter` of that width.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ from petac.ct.features import (
     image_features,
     streak_features,
 )
+from petac.ct.grain import GrainFilter
 from petac.ct.trace import Reprojection
 from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.unet import UNet
@@ -51,6 +52,14 @@ class ImageNetwork(nn.Module):
         self.streaks = architecture.get("streaks", False)
         features = len(self.inputs) if self.inputs else IMAGE_FEATURES + STREAK_FEATURES * self.streaks
         self.backbone = _backbone(architecture, features, outputs=6)
+        self.grain = GrainFilter(architecture["grain"]) if "grain" in architecture else None
+
+    def with_grain(self, findings: Findings, batch: Batch) -> Tensor:
+        """The finished image. It is apart from `forward`, so that it can be had once for the mean of several runs."""
+        if self.grain is None:
+            return findings.hu
+        scan = batch["ct"].clamp(max=CT_CEILING_HU)
+        return self.grain(findings.hu.detach(), findings.log_error_hu.detach(), scan, batch["nmar"])
 
     def forward(self, batch: Batch) -> Findings:
         images = {"ct": batch["ct"].clamp(max=CT_CEILING_HU), "nmar": batch["nmar"]}

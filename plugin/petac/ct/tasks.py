@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor, nn
 
 from petac.ct.examples import METAL, PADDING, simulated_example
-from petac.ct.features import Batch
-from petac.ct.losses import findings_loss, image_loss, structure_loss, texture_loss
-from petac.ct.networks import ImageNetwork, ProjectionNetwork, as_batch
-from petac.ct.planes import grown
+from petac.ct.features import COARSE, Batch
+from petac.ct.losses import findings_loss, image_loss, structure_loss, texture_loss, tissue_weight
+from petac.ct.networks import Findings, ImageNetwork, ProjectionNetwork, as_batch
+from petac.ct.planes import grown, halved
 from petac.ct.simulate import simulate_slice
 from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.learning.groups import mean_over_groups
@@ -19,6 +19,8 @@ from petac.learning.task import Example, Preset, SiteCase, Split, Task
 
 # Small crops teach a CPU more in its time. Whole slices show the streaks that tell of the material.
 _CROPS = {"cpu": (128, 160, 192, 192, 256, 384), "cuda": (160, 256, 384, 384, 512, 512, 512)}
+_GRAIN_CROP = 128
+_AROUND = 64  # coarse pixels
 _HU_PER_MASK_ERROR = 100.0
 
 
@@ -56,6 +58,7 @@ class DliTask(_MarTask):
         "widths": [48, 64, 96, 160],
         "extra_blocks": [0, 1, 1],
         "deep_blocks": 2,
+        "grain": 48,
     }
     _large: Mapping[str, Any] = {**_architecture, "widths": [64, 96, 128, 160, 192], "extra_blocks": [0, 1, 2, 1]}
     presets: Mapping[str, Preset] = {
@@ -72,17 +75,22 @@ class DliTask(_MarTask):
         crops = _CROPS[next(network.parameters()).device.type]
         size = min(rng.choice(crops), *(len(example["ct"]) for example in examples))
         batch = _turned(as_batch([_cropped(example, size, rng) for example in examples], network), rng)
-        findings = network(batch)
-        loss = image_loss(findings.hu, batch, bool(network.squared_loss)) + findings_loss(findings, batch)
-        if network.squared_loss:
+        model = cast(ImageNetwork, network)
+        findings, weight = model(batch), tissue_weight(batch)
+        loss = image_loss(findings.hu, batch, weight, model.squared_loss) + findings_loss(findings, batch, weight)
+        if model.squared_loss:
             return loss
-        return loss + texture_loss(findings.hu, batch) + 4 * structure_loss(findings.hu, batch)
+        loss = loss + 4 * structure_loss(findings.hu, batch, weight)
+        if model.grain is None:
+            return loss + texture_loss(findings.hu, batch)
+        return loss + _grain_loss(model, findings, batch, rng)
 
     def error(self, network: nn.Module, example: Example) -> float:
         """The error in HU, plus 1 for each percent of Dice that the mask lacks."""
-        findings = network(as_batch([_arrays(example)], network))
+        findings = network(batch := as_batch([_arrays(example)], network))
+        hu = cast(ImageNetwork, network).with_grain(findings, batch)
         found, metal = findings.metal_logit[0, 0].cpu().numpy() > 0, example["kind"] == METAL
-        return 1 + _rmse_hu(findings.hu, example) + _HU_PER_MASK_ERROR * dice_lacking(found, metal)
+        return 1 + _rmse_hu(hu, example) + _HU_PER_MASK_ERROR * dice_lacking(found, metal)
 
 
 class DlpTask(_MarTask):
@@ -104,13 +112,31 @@ class DlpTask(_MarTask):
     def loss(self, network: nn.Module, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
         def loss_of(rows: list[int]) -> Tensor:
             batch = _turned(as_batch([_arrays(examples[row]) for row in rows], network), rng)
-            return image_loss(network(batch)[0], batch, bool(network.squared_loss))
+            return image_loss(network(batch)[0], batch, tissue_weight(batch), bool(network.squared_loss))
 
         # It takes whole slices, and a site's come in several sizes.
         return mean_over_groups([len(example["ct"]) for example in examples], loss_of)
 
     def error(self, network: nn.Module, example: Example) -> float:
         return _rmse_hu(network(as_batch([_arrays(example)], network))[0], example)
+
+
+def _grain_loss(network: ImageNetwork, findings: Findings, batch: Batch, rng: np.random.Generator) -> Tensor:
+    """The filter has few weights, so a small piece of one slice is enough for each step."""
+    size = batch["ct"].shape[-1]
+    x, y = rng.integers(max(size - _GRAIN_CROP, 0) // 2 + 1, size=2) * 2
+
+    def piece(images: Tensor) -> Tensor:
+        coarseness = size // images.shape[-1]
+        return images[:1, :, x // coarseness :, y // coarseness :][
+            ..., : _GRAIN_CROP // coarseness, : _GRAIN_CROP // coarseness
+        ]
+
+    batch = {name: piece(batch[name]) for name in ("ct", "nmar", "truth", "kind", "bright", "nearness")} | {
+        "known": batch["known"][:1]
+    }
+    hu, weight = network.with_grain(Findings(*map(piece, findings)), batch), tissue_weight(batch)
+    return 0.3 * (image_loss(hu, batch, weight) + 8 * structure_loss(hu, batch, weight) + texture_loss(hu, batch))
 
 
 def _arrays(example: Example) -> dict[str, np.ndarray]:
@@ -123,15 +149,18 @@ def _arrays(example: Example) -> dict[str, np.ndarray]:
 
 def _cropped(example: Example, size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     whole = len(example["ct"])
-    corner = (
-        np.clip(rng.choice(example["foci"]) - rng.uniform(0.2, 0.8, 2) * size, 0, whole - size).astype(int) // 2 * 2
-    )
+    corner = np.clip(rng.choice(example["foci"]) - rng.uniform(0.2, 0.8, 2) * size, 0, whole - size).astype(int)
+    corner -= corner % COARSE
 
     def crop(array: np.ndarray) -> np.ndarray:
         (x, y), side = corner * len(array) // whole, size * len(array) // whole
         return array[x : x + side, y : y + side]
 
-    return {name: crop(array) if array.ndim else array for name, array in _arrays(example).items()}
+    # Streaks come from metal outside the crop too.
+    (x, y), side = corner // COARSE, size // COARSE + 2 * _AROUND
+    around = np.pad(halved(halved(example["bright"])), _AROUND)[x : x + side, y : y + side]
+    cropped = {name: crop(array) if array.ndim else array for name, array in _arrays(example).items()}
+    return cropped | {"metal_around": around}
 
 
 def _turned(batch: Batch, rng: np.random.Generator) -> Batch:

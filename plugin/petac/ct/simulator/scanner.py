@@ -73,7 +73,7 @@ class CtScanner:
             bowtie=rng.uniform(0, 3) * (rng.random() < 0.6),
             calibrated_mm=rng.uniform(400, 600),
             overshoot=log_uniform(rng, 0.005, 0.25) * (rng.random() < 0.55),
-            noise_hu=log_uniform(rng, 3, 50),
+            noise_hu=log_uniform(rng, 5, 60),
             ceiling_hu=int(rng.choice([3071, 2976, 32000], p=[0.68, 0.12, 0.2])),
             floor_hu=int(rng.choice([-1024, -1000], p=[0.85, 0.15])),
             round_field=rng.random() < 0.8,
@@ -87,15 +87,18 @@ class CtScanner:
         water = np.maximum(1 + patient.values / 1000 - bone * (1 + _CORTEX_HU / 1000), 0)
         tissue_mm = project(np.stack([water, bone], -1), grid, beam) * patient.pixel_mm
         clean = tissue_mm @ np.array([1, 1 + _CORTEX_HU / 1000], np.float32) * _REFERENCE_MU_PER_MM
-        change = np.zeros_like(clean)
+        change, stopped = np.zeros((2, *clean.shape), np.float32)
         if inserts:
             inserts_mm = project(np.stack([insert.cover for insert in inserts], -1), grid, beam) * patient.pixel_mm
             inserts_mm = _sharpened(inserts_mm, bin_pixels=self.geometry[1])
-            change = self._change_in_water_mm(tissue_mm, clean, inserts, inserts_mm, rng) / patient.pixel_mm
+            change, stopped = self._change_in_water_mm(tissue_mm, clean, inserts, inserts_mm, rng)
         quantum_noise = rng.standard_normal(beam.shape, np.float32) * np.exp(np.minimum(clean, 9) / 2)
-        artefact, noise = np.moveaxis(fbp(np.stack([change, quantum_noise], -1), grid, beam, self.window), -1, 0)
-        truth = patient.values + noise * (self.noise_hu / noise[patient.values > -500].std())
-        return self._stored(truth + 1000 * artefact), self._stored(truth)
+        # The photons that the metal stops take their share of the truth's noise with them.
+        sinograms = np.stack([change / patient.pixel_mm, quantum_noise, quantum_noise * stopped], -1)
+        artefact, noise, lost_noise = np.moveaxis(fbp(sinograms, grid, beam, self.window), -1, 0)
+        scale = self.noise_hu / noise[patient.values > -500].std()
+        truth = patient.values + scale * noise
+        return self._stored(truth + 1000 * artefact - scale * lost_noise), self._stored(truth)
 
     def _beam(self, size: int) -> FanBeam:
         views, bin_pixels, source = self.geometry
@@ -111,7 +114,7 @@ class CtScanner:
         inserts_mm: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """How much more water each ray seems to cross with the inserts than without."""
+        """How much more water each ray seems to cross with the inserts, and the share of its photons that they stop."""
         hit = grown(inserts_mm @ np.ones(len(inserts), np.float32) > 0, 2)
         spectrum = detected_spectrum(self.kvp, self.aluminium_mm)
         arriving = np.exp(-np.minimum(tissue_mm[hit] @ np.stack([mu_per_mm(WATER), mu_per_mm(BONE)]), 30)) * spectrum
@@ -136,9 +139,9 @@ class CtScanner:
             counts = trust * counts + (1 - trust) * ndimage.uniform_filter1d(np.minimum(counts, 100), 5)
         measured = np.maximum(counts, np.minimum(self.least_signal, photons * without)) / photons
 
-        change = np.zeros(hit.shape, np.float32)
-        change[hit] = self._water_mm(measured, spectrum) - self._water_mm(without, spectrum)
-        return change
+        result = np.zeros((2, *hit.shape), np.float32)
+        result[:, hit] = self._water_mm(measured, spectrum) - self._water_mm(without, spectrum), 1 - passed
+        return result
 
     def _water_mm(self, signal: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
         lengths_mm = np.linspace(-100, 1600, 171)
