@@ -53,7 +53,7 @@ def serve(
     app.mkdir(exist_ok=True)
     if not (app / "main.py").exists() or not (app / "main.py").stat().st_size:
         shutil.copyfile(resource("apps/petac") / "main.py", app / "main.py")
-    command = [sys.executable, "-P", "-m", "monailabel.main", "start_server", f"--app={app}"]
+    command = [sys.executable, "-P", "-m", "petac.server.start", "start_server", f"--app={app}"]
     command += [f"--studies={opened.studies}", f"--host={host}", f"--port={port}"]
     command += ["--conf", "site", str(opened.root), "--conf", "hosts", ",".join(names)]
     command += [f"--ssl_certfile={cert}", f"--ssl_keyfile={key}"] if cert else []
