@@ -1,6 +1,7 @@
 """A site unlike the training data, made of patients left out of training, and each model's true error there.
 
-Its PET is a Philips Gemini without time of flight, and its tracer binds in the skull and scalp more than in the brain.
+Its PET is a Philips Gemini without time of flight. Its tracer binds in bone and leaves the brain cold, as sodium
+fluoride does, or else lights both.
 Its CT has few views, wide bins and a sharp kernel at 100 kVp, and its implant is a hollow steel nail beside a plate.
 """
 
@@ -52,7 +53,7 @@ def make_cases(
     return [make(anatomy, half, folder / f"case{n}", np.random.default_rng([seed, half, n])) for n in range(count)]
 
 
-def head_case(anatomy: Path, half: int, path: Path, rng: np.random.Generator) -> KnownCase:
+def head_case(anatomy: Path, half: int, path: Path, rng: np.random.Generator, *, cold_brain: bool = True) -> KnownCase:
     """`half` is 0 or 1. The halves share no patient."""
     layout = Layout.of(
         find_scanner("Philips GeminiTF"), span=11, max_ring_difference=27, views=161, bins=101, arc_bin_mm=4.0
@@ -61,7 +62,12 @@ def head_case(anatomy: Path, half: int, path: Path, rng: np.random.Generator) ->
     patient = 2 * int(rng.integers(len(patients(anatomy / "heads", "test")) // 2)) + half
     case = draw_case(setup, anatomy, "test", rng, tracer="amino-acid", patient=patient)
     bone = np.clip(case.subject.hu.values / 700, 0, 1)
-    activity = case.activity + np.float32(rng.uniform(1, 2.5) * np.median(case.activity[case.activity > 0])) * bone
+    soft = (
+        case.activity * np.where(case.subject.depth_mm > 0, 0.1, 0.35).astype(np.float32)
+        if cold_brain
+        else case.activity
+    )
+    activity = soft + np.float32(rng.uniform(1, 2.5) * np.median(case.activity[case.activity > 0])) * bone
     sinogram = setup.scan(activity, case.mu.values, rng)
     write_sinogram(sinogram, path.with_suffix(".zip"))
     image = uncorrected_image(read_sinogram(path.with_suffix(".zip"), rebinned=True))

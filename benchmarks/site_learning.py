@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +31,10 @@ def main(
     tests: Annotated[int, typer.Option(help="Cases to measure on.")] = 12,
     minutes: Annotated[float, typer.Option(help="CPU minutes of training.")] = 10,
     seed: int = 0,
+    cold_brain: Annotated[bool, typer.Option(help="Whether the site's tracer stays out of the brain.")] = True,
     keep: Annotated[Path | None, typer.Option(help="Copy the new weights here, for PETAC_WEIGHTS.")] = None,
 ) -> None:
-    make = head_case if model == "sino2mumap" else ct_case
+    make = partial(head_case, cold_brain=cold_brain) if model == "sino2mumap" else ct_case
     with tempfile.TemporaryDirectory() as name:
         folder, store = Path(name), ModelStore(Path(name, "site"))
         cases = make_cases(make, anatomy, 0, folder / "studies", labels, seed)

@@ -85,7 +85,7 @@ def serving(studies: Path) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as name, (log := Path(name, "log")).open("w") as stream:
         port, site, began = free_port(), Path(name, "site"), time.perf_counter()
         # What `petac serve` starts, but scoring no cases in the background, which would compete with the jobs.
-        command = [sys.executable, "-m", "monailabel.main", *stock_arguments(studies, Path(name), port)]
+        command = [sys.executable, "-m", "petac.server.start", *stock_arguments(studies, Path(name), port)]
         process = subprocess.Popen(command, stdout=stream, stderr=stream)
         try:
             wait_for_port(port, lambda: process.poll() is None, log)

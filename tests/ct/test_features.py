@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn import functional
 
 from petac.ct.features import streak_features
 
@@ -25,3 +26,14 @@ def test_a_crop_without_metal_has_no_bearing():
     assert not bearings[:, 1:].any()
     assert bearings.isfinite().all()
     assert torch.equal(at_floor.bool(), ct < 0)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 16), st.integers(0, 16))
+def test_a_crop_is_told_of_the_metal_around_it_as_the_whole_slice_is(x, y):
+    bright = torch.zeros(1, 1, 96, 96)
+    bright[..., 70:77, 10:30] = 1
+    around = functional.pad(functional.avg_pool2d(bright, 4), [16] * 4)[..., x : x + 40, y : y + 40]
+    window = np.s_[..., 4 * x : 4 * x + 32, 4 * y : 4 * y + 32]
+    of_crop = streak_features({"metal_around": around, "ct": bright[window]})[0]
+    assert torch.allclose(of_crop, streak_features({"bright": bright, "ct": bright})[0][window], atol=1e-3)

@@ -9,6 +9,7 @@ from petac.jobs.tasks import load_task
 from petac.learning.card import read_card
 
 UNET = {"backbone": "unet", "inputs": "all"}
+STREAKS = UNET | {"streaks": True, "extra_blocks": [0, 1, 1]}
 PAPER = {"kind": "paper", "widths": [16, 32, 48, 64, 96], "skips": "fbp", "source": "sinogram"}
 
 
@@ -16,6 +17,7 @@ PAPER = {"kind": "paper", "widths": [16, 32, 48, 64, 96], "skips": "fbp", "sourc
     ("task", "architecture", "checksum"),
     [
         ("dli_mar", UNET | {"widths": [48, 64, 96, 160], "deep_blocks": 2}, "e22b51eeefad"),
+        ("dli_mar", STREAKS | {"widths": [48, 64, 96, 160], "deep_blocks": 2}, "e4a2428df166"),
         ("dlp_mar", UNET | {"widths": [32, 48, 64, 96], "deep_blocks": 1}, "7a65d621bf2c"),
         ("sino2mumap", {"kind": "image", "widths": [32, 64, 96], "blocks": [1, 2, 3]}, "4e60c523ce8b"),
         ("sino2mumap", PAPER, "819a3386aeae"),

@@ -23,7 +23,7 @@ def test_rehearsal_costs_nothing_until_the_network_drifts_and_then_pulls_it_back
     assert loss(rehearsing, rehearsed).item() == pytest.approx(0, abs=1e-4)
     assert loss(rehearsing, example, rehearsed).item() == pytest.approx(loss(task, example).item() / 2, abs=1e-4)
 
-    *_, bias = network.parameters()
+    *_, bias = (weight for name, weight in network.named_parameters() if "grain" not in name)
     shift = torch.full_like(bias, 0.2)
     bias.data += shift
     loss(rehearsing, rehearsed).backward()

@@ -17,7 +17,7 @@ def evaluate_mumap(
     scans: Annotated[int, Option(min=1, max=10_000)] = 24,
     seed: Annotated[int, Option(min=0)] = 0,
     scanner: Annotated[str | None, Option(help="One scanner in place of a mix.")] = None,
-    tracer: Annotated[str, Option(help="fdg, amyloid, dopamine, amino-acid, brain-only or mixed.")] = "fdg",
+    tracer: Annotated[str, Option(help="fdg, amyloid, dopamine, amino-acid, cold-brain, brain-only, mixed.")] = "fdg",
     tof: Annotated[bool, Option("--tof", help="Keep time of flight where the scanner has it.")] = False,
     craniectomy: Annotated[bool, Option("--craniectomy", help="Take a flap from each skull.")] = False,
     pet: Annotated[bool, Option(help="Also reconstruct the PET with each map.")] = True,

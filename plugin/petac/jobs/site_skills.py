@@ -27,6 +27,8 @@ class Skills:
     answers: Answers | None = None
     """None to rehearse the truth."""
     mask_errors: MaskErrors = lambda network, examples: {}
+    fixed: tuple[str, ...] = ()
+    """Parts of the network that rehearsal does not reach, and that a site therefore leaves as they are."""
 
 
 def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
@@ -35,12 +37,16 @@ def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
     mu = estimate.mu_per_cm[:, None]
     doubts = [0.03 * estimate.error_per_cm.log(), 0.03 * estimate.foreign]
     along_lines = [600 * functional.avg_pool2d(mu.mean(axis), 8, ceil_mode=True) for axis in (2, 3)]
-    return [200 * mu, *along_lines, 4 * estimate.logits.softmax(1), *doubts]
+    # Chances alone would not hold back the odds of tissue in empty planes until it appeared there.
+    odds = estimate.logits.log_softmax(1)
+    return [200 * mu, *along_lines, 4 * odds.exp(), 0.15 * odds, *doubts]
 
 
 def _image_answers(output: tuple[Tensor, ...], batch: Mapping[str, Tensor]) -> list[Tensor]:
     hu = output[0] * tissue_weight(batch)
-    return [hu / 50, functional.avg_pool2d(hu, 8) / 30]
+    # The few pixels beside the metal hold most of the error, and of its harm to PET.
+    beside = functional.avg_pool2d(batch["nearness"], 2) * functional.avg_pool2d(hu, 4)
+    return [hu / 50, functional.avg_pool2d(hu, 8) / 30, beside / 12]
 
 
 def _metal_answers(findings: Findings, batch: Mapping[str, Tensor]) -> list[Tensor]:
@@ -69,7 +75,7 @@ def _metal_mask_errors(network: nn.Module, examples: Iterable[Example]) -> dict[
 
 _SKILLS = {
     "sino2mumap": Skills(_map_answers),
-    "dli_mar": Skills(_metal_answers, _metal_mask_errors),
+    "dli_mar": Skills(_metal_answers, _metal_mask_errors, fixed=("grain",)),
     "dlp_mar": Skills(_image_answers),
 }
 

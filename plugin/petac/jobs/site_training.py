@@ -101,12 +101,12 @@ class Lessons:
     watched: Examples
 
     def teach(self, run: Run, processes: Processes) -> None:
-        task = run.task
-        if answers := skills_of(task).answers:
-            task = Rehearsing(task, answers, ModelStore().load(task, str(self.teacher)).network)
-        replace(run, task=task, processes=processes).train(
-            read_model(self.parent, task).network, self._draw, self.watched
-        )
+        task, skills, network = run.task, skills_of(run.task), read_model(self.parent, run.task).network
+        for name, part in network.named_children():
+            part.requires_grad_(name not in skills.fixed)
+        if skills.answers:
+            task = Rehearsing(task, skills.answers, ModelStore().load(task, str(self.teacher)).network)
+        replace(run, task=task, processes=processes).train(network, self._draw, self.watched)
 
     def _draw(self, rng: np.random.Generator, count: int) -> list[Example]:
         from_site = int(_SITE_SHARE * count + rng.random())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import ndimage
 from torch.nn import functional
 
 from petac.imaging.volume import Volume
@@ -53,6 +54,12 @@ def ellipsoid(points_mm: np.ndarray, centre_mm: ArrayLike, radii_mm: ArrayLike, 
     centre, radii = (np.broadcast_to(np.asarray(v, np.float32), 3) for v in (centre_mm, radii_mm))
     radius = np.sqrt(sum(((along - c) / r) ** 2 for along, c, r in zip(points_mm, centre, radii, strict=True)))
     return step((1 - radius) * radii.min(), edge_mm)
+
+
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    """Empty if the mask is."""
+    parts, count = ndimage.label(mask)
+    return parts == 1 + np.argmax(np.bincount(parts.ravel(), minlength=count + 2)[1:])
 
 
 def blend(under: np.ndarray | float, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from petac.errors import InputError
+from petac.mumap.fields import largest_part
 from petac.pet.layout import Layout
 from petac.pet.rebin import rebin
 from petac.pet.sinogram import Sinogram
@@ -127,8 +128,7 @@ def _smoothed(values: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _outline(survey: np.ndarray) -> np.ndarray:
     brightest = np.sort(survey, axis=None)[-300]  # 75 square cm: more than any lesion
-    parts, count = ndimage.label(ndimage.binary_fill_holes(survey >= 0.35 * brightest))
-    return parts == 1 + np.argmax(np.bincount(parts.ravel(), minlength=count + 2)[1:])
+    return largest_part(ndimage.binary_fill_holes(survey >= 0.35 * brightest))
 
 
 def _overlaps(sources: np.ndarray, source_width: np.ndarray | float, targets: np.ndarray, width: float) -> np.ndarray:

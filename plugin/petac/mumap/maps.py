@@ -8,6 +8,7 @@ import torch
 from scipy import ndimage
 
 from petac.learning.device import inference
+from petac.mumap.fields import largest_part
 from petac.mumap.networks import AIR, Estimate, MumapNetwork, mirrored
 
 
@@ -44,6 +45,7 @@ def estimate_maps(network: MumapNetwork, inputs: Mapping[str, np.ndarray]) -> He
     chances = mean(straight.logits.softmax(1), flipped.logits.softmax(1))
     mu = mean(straight.mu_per_cm, flipped.mu_per_cm)
     # A trace of mu in the air would add up along lines, and hide the body's outline from a scatter fit.
-    mu = np.maximum(mu, 0) * ndimage.maximum_filter(chances[AIR] < 0.8, 3)
+    head = largest_part(ndimage.maximum_filter(chances[AIR] < 0.8, 3))
+    mu, chances[:, ~head] = np.maximum(mu, 0) * head, np.eye(len(chances))[:, [AIR]]
     foreign = torch.sigmoid((straight.foreign.mean() + flipped.foreign.mean()) / 2)
     return HeadMaps(chances, mu, mean(straight.error_per_cm, flipped.error_per_cm), float(foreign))

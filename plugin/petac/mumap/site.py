@@ -14,7 +14,7 @@ from petac.imaging.volume import Volume
 from petac.learning.rehearsal import for_rehearsal
 from petac.learning.task import Example, SiteCase
 from petac.mumap.cranium import Head, prepare_head
-from petac.mumap.fields import positions_mm, sample
+from petac.mumap.fields import largest_part, positions_mm, sample
 from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame, find_frame
 from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM
 from petac.mumap.predict import checked_labels, predict_mumap
@@ -139,10 +139,10 @@ def register(moving: Volume, fixed: Volume) -> Volume:
 
 def _patient_alone(mu_per_cm: np.ndarray) -> np.ndarray:
     """Without the couch and the head holder, which are thin."""
-    parts, count = ndimage.label(ndimage.minimum_filter(mu_per_cm > CLASS_EDGES_PER_CM[0], 3))
-    if not count:
+    patient = largest_part(ndimage.minimum_filter(mu_per_cm > CLASS_EDGES_PER_CM[0], 3))
+    if not patient.any():
         raise InputError("the paired CT is empty")
-    return mu_per_cm * ndimage.maximum_filter(parts == 1 + np.argmax(np.bincount(parts.ravel())[1:]), 7)
+    return mu_per_cm * ndimage.maximum_filter(patient, 7)
 
 
 def _middle_of_cranium(mu: Volume) -> np.ndarray:

@@ -23,10 +23,11 @@ class Tracer:
 
 
 TRACERS = {
-    "fdg": Tracer(0.8, grey=(2.7, 4.8), striatum=(0.9, 1.2), muscle=(0.22, 0.75)),
+    "fdg": Tracer(0.77, grey=(2.7, 4.8), striatum=(0.9, 1.2), muscle=(0.22, 0.75)),
     "amyloid": Tracer(0.1, grey=(0.45, 1.5), striatum=(0.9, 1.3), muscle=(0.15, 0.6)),
     "dopamine": Tracer(0.04, grey=(1.0, 1.5), striatum=(2.5, 7), muscle=(0.4, 1.1)),
     "amino-acid": Tracer(0.03, grey=(1.2, 1.8), striatum=(1, 1.2), muscle=(1.0, 2.0)),
+    "cold-brain": Tracer(0.03, grey=(1.0, 1.6), striatum=(1, 1.2), muscle=(3, 10)),  # DOTATATE and PSMA
     "brain-only": Tracer(0.03, grey=(3, 4.5), striatum=(0.9, 1.2), muscle=(0.01, 0.15)),  # as some phantoms are
 }
 # Eye muscles, parotid glands, tonsils and the nose's lining, in mm from the middle of the brain.
