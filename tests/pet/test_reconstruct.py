@@ -118,16 +118,27 @@ def test_scatter_that_a_simulator_spread_evenly_over_time_is_found_so():
 
 
 @pytest.mark.parametrize(
-    ("radius_mm", "scatter", "extra", "warning", "scale"),
-    [(200, 1, 0, "no tails to fit", 1), (80, 0, 0, "clamped at or near 0", 0), (80, 1, 500, "clamped to 3", 3)],
+    ("radius_mm", "scatter", "warning", "scale"),
+    [(200, 1, "no tails to fit", 1), (80, 0, "clamped at or near 0", 0), (80, 5, "clamped to 3", 3)],
 )
-def test_a_fit_to_missing_empty_or_swollen_tails_is_finite_and_says_so(radius_mm, scatter, extra, warning, scale):
+def test_a_fit_to_missing_empty_or_swollen_tails_is_finite_and_says_so(radius_mm, scatter, warning, scale):
     mu = 0.096 * cylinder(radius_mm=radius_mm)
-    sinogram = scan(BODY, mu, scatter=scatter)
-    result = reconstruct(replace(sinogram, counts=sinogram.counts + extra), GRID, mu, QUICK)
+    result = reconstruct(scan(BODY, mu, scatter=scatter), GRID, mu, QUICK)
     assert np.isfinite(result.image).all()
     assert result.scatter.fit.scale == pytest.approx(np.full(15, scale))
     assert warning in " ".join(result.warnings)
+
+
+@pytest.mark.parametrize("layout", [REBINNED, TOF, FULL], ids=["rebinned", "tof", "3d"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.05, 0.3])
+def test_randoms_that_nobody_gave_are_not_taken_for_scatter(layout, share):
+    sinogram = scan(BODY, WATER, layout, scatter=1)
+    randoms = share * sinogram.counts.mean() * sinogram.sensitivity / sinogram.sensitivity.mean()
+    result = reconstruct(noisy(replace(sinogram, counts=sinogram.counts + randoms)), GRID, WATER, QUICK)
+    assert result.image[CORE].mean() == pytest.approx(1, abs=0.03)
+    if share != 0.01:
+        found = [int(text.split()[5].rstrip("%")) for text in result.warnings if "taken as randoms" in text]
+        assert found == pytest.approx([100 * share / (1 + share)] * (share > 0), abs=1)
 
 
 def test_an_outline_that_is_too_small_inflates_the_scatter():

@@ -52,13 +52,13 @@ def _start_s(frames: list[Frame], half_life_s: float) -> float:
     maker = first.text("Manufacturer").upper()
     if maker.startswith("GE") and (start := first.private(_GE_SCAN_START)):
         return _seconds(_moment(start, "GE's scan start"))
+    if maker.startswith("SIEMENS") and (start := first.private(_SIEMENS_DECAY_TIME)):
+        return _seconds(_moment(start, "Siemens's decay correction time"))
     series_s = _clock_s(first, "SeriesTime")
     waits_s = [_nearest(_clock_s(one, "AcquisitionTime") - series_s) for one in frames if one.text("AcquisitionTime")]
     later_day = first.text("SeriesDate") > (max(frame.text("AcquisitionDate") for frame in frames) or "9")
     if not later_day and -1 < min(waits_s, default=0) < _LONGEST_SERIES_S:
         return series_s
-    if maker.startswith("SIEMENS") and (start := first.private(_SIEMENS_DECAY_TIME)):
-        return _seconds(_moment(start, "Siemens's decay correction time"))
     # Frame Reference Time counts from the start: to the frame's beginning for GE, else to its mean count rate.
     delay_s = 0 if maker.startswith("GE") else _mean_rate_delay_s(first, half_life_s)
     return _clock_s(first, "AcquisitionTime") + delay_s - float(first.numbers("FrameReferenceTime", 1)[0]) / 1000

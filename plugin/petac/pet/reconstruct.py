@@ -1,7 +1,7 @@
 """From a sinogram and an attenuation map to an image, with scatter estimated on the way."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from petac.pet.projector import attenuation_factors
 from petac.pet.rebin import average_planes, rebin
 from petac.pet.scatter import DEFAULT_ENERGY_RESOLUTION, DEFAULT_WINDOW_KEV, single_scatter
 from petac.pet.sinogram import Sinogram
-from petac.pet.tail_fit import TailFit, fit_tails, flat_share, tails
+from petac.pet.tail_fit import TailFit, even_floor, fit_tails, flat_share, tails
 from petac.tomo.fbp import fbp
 from petac.tomo.geometry import Grid, centred
 
@@ -48,6 +48,8 @@ class ScatterEstimate:
     fraction: float
     """Of the counts that are not randoms."""
     fit: TailFit
+    floor: float
+    """What `even_floor` finds in the tails."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,15 @@ def reconstruct(
         survival = attenuation_factors(mu_per_cm, layout, grid)
         if settings.scatter and "scatter" not in applied:
             scatter = estimate_scatter(sinogram, grid, mu_per_cm, survival)
-            warnings = scatter.fit.warnings + _energy_warnings(layout)
+            if scatter.floor and sinogram.randoms is None and "randoms" not in applied:
+                share = scatter.floor * np.broadcast_to(sinogram.sensitivity, layout.shape).mean() / layout.tof_bins
+                warnings.append(
+                    f"No randoms were given, but {share / sinogram.counts.mean():.0%} of the counts are spread evenly "
+                    "over all lines, and were taken as randoms. The scanner's own estimate is more exact."
+                )
+                sinogram = replace(sinogram, randoms=np.float32(scatter.floor / layout.tof_bins) * sinogram.sensitivity)
+                scatter = estimate_scatter(sinogram, grid, mu_per_cm, survival)
+            warnings += scatter.fit.warnings + _energy_warnings(layout)
     background = scatter.values if scatter else None
     if settings.method == "fbp":
         image = _filtered_backprojection(sinogram, grid, survival, background)
@@ -104,6 +114,7 @@ def estimate_scatter(sinogram: Sinogram, grid: Grid, mu_per_cm: np.ndarray, surv
     randoms = 0 if direct.randoms is None else np.broadcast_to(direct.randoms, scatter.shape).sum(dtype=np.float64)
     net = direct.counts.sum(dtype=np.float64) - randoms
     fraction = float((scatter * direct.sensitivity).sum(dtype=np.float64) / net) if net > 0 else 0.0
+    floor = even_floor(direct, scatter, in_tails)
     if layout != direct.layout:
         scatter = single_scatter(image, mu_per_cm, layout, grid)
         scatter *= np.interp(layout.plane_z_mm, centred(layout.image_planes, layout.image_plane_mm), fit.scale).astype(
@@ -114,7 +125,7 @@ def estimate_scatter(sinogram: Sinogram, grid: Grid, mu_per_cm: np.ndarray, surv
         even = scatter.mean(axis=2, keepdims=True) * np.float32(flat)
         scatter *= np.float32(1 - flat)
         scatter += even
-    return ScatterEstimate(scatter, fraction, fit)
+    return ScatterEstimate(scatter, fraction, fit, floor)
 
 
 def _energy_warnings(layout: Layout) -> list[str]:

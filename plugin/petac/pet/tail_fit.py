@@ -14,6 +14,8 @@ _LEAST_SURVIVAL = 1 / 1.1  # lets a thin couch pass
 _MARGIN_MM = 12.0
 _SMOOTHING_MM = 10.0
 _LEAST_SHARE = 0.01
+_LEAST_FLOOR = 0.1  # of the tails; less may be multiple scatter, which is flatter than single
+_LEAST_SLOPE = 0.1  # the spread of scatter over the tails, against its mean, that tells it from a floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> 
     if scale.max() > MAX_SCALE:
         warnings.append(
             f"The scatter scale, up to {scale.max():.3g}, is clamped to {MAX_SCALE:g} in {np.sum(scale > MAX_SCALE)} "
-            "planes: look for randoms that were not given, or for activity outside the attenuation map."
+            "planes: look for randoms that were not given, or activity outside the attenuation map."
         )
     if scale.min() <= 0.05:
         warnings.append(
@@ -60,6 +62,27 @@ def fit_tails(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> 
             "0 there: the sinogram may be free of scatter already."
         )
     return TailFit(np.clip(scale, 0, MAX_SCALE).astype(np.float32), warnings)
+
+
+def even_floor(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> float:
+    """The counts for a unit of sensitivity that do not fall away from the patient as scatter does, or else 0.
+
+    They are randoms that nobody gave, and would multiply the scatter under the patient if it were scaled to them.
+    """
+    weights = np.broadcast_to(sinogram.sensitivity, scatter.shape) * in_tails
+    if not (total := weights.sum(dtype=np.float64)):
+        return 0.0
+    # Each plane has a scatter scale of its own, but they differ little enough to be taken together.
+    seen, counts, simulated = (
+        part.sum((2, 3), dtype=np.float64).ravel()
+        for part in (weights, sinogram.counts * (weights > 0), scatter * weights)
+    )
+    mean_counts, mean_scatter = counts.sum() / total, simulated.sum() / total
+    apart = simulated / np.maximum(seen, 1e-12) - mean_scatter
+    if (variance := seen @ apart**2 / total) <= (_LEAST_SLOPE * mean_scatter) ** 2:
+        return 0.0
+    floor = mean_counts - max(counts @ apart / total / variance, 0) * mean_scatter
+    return float(floor) if floor > _LEAST_FLOOR * mean_counts > 0 else 0.0
 
 
 def flat_share(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> float:
