@@ -6,6 +6,8 @@ from petac.ct.attenuation import hu_to_mu
 from petac.ct.evaluate import image_figures
 from petac.ct.mar import correct_ct
 from petac.ct.materials import METALS
+from petac.ct.planes import grown
+from petac.ct.simulate import simulate_phantom
 from petac.errors import InputError
 from tests.ct.patients import IMPLANT_MM, PIXEL_MM, SECOND_IMPLANT_MM, distance_mm, limb_scan, volume
 
@@ -61,6 +63,37 @@ def test_a_named_material_is_used_and_a_surprising_one_is_questioned():
     assert result.mu.values.max() == pytest.approx(2.86)
     assert result.implants[0].estimated_mu_per_cm < 0.6
     assert any("its artefact suggests" in warning for warning in result.warnings)
+
+
+def test_each_implant_can_be_given_its_own_material():
+    ct = volume(limb_scan("titanium", 10.0).ct, limb_scan(None).ct, limb_scan("amalgam", 3.0).ct)
+    estimated = correct_ct(ct, "li").mu.values[..., 2].max()
+    for material, expected in {
+        "1=titanium": estimated,
+        "Amalgam, 1 = titanium": 1.4,
+        "2=gold,1=titanium": 2.86,
+    }.items():
+        mu = correct_ct(ct, "li", material=material).mu.values
+        assert [mu[..., 0].max(), mu[..., 2].max()] == pytest.approx([0.365, expected])
+    for material, cause in {"3=gold": "implant 3, but the CT has 2", "gold,iron": "two materials"}.items():
+        with pytest.raises(InputError, match=cause):
+            correct_ct(ct, "li", material=material)
+
+
+@pytest.mark.parametrize("material", ["iron", "gold"])
+def test_a_named_metal_is_diluted_over_a_mask_one_pixel_too_large(material):
+    scan = limb_scan(material, 3.0)
+    mu = correct_ct(volume(scan.ct), metal_mask=grown(scan.metal)[..., None], material=material).mu.values[..., 0]
+    near = distance_mm(IMPLANT_MM) < 8
+    assert (mu - 0.1)[near].sum() == pytest.approx((scan.mu_per_cm - 0.1)[near].sum(), rel=0.3)
+
+
+def test_the_couch_stays_in_the_map():
+    scan = simulate_phantom("hip", np.random.default_rng(0), size=256)
+    body = ndimage.binary_fill_holes(ndimage.binary_opening(scan.truth.values[..., 0] > -500, iterations=5))
+    couch = ~grown(body, 3) & (scan.truth.values[..., 0] > -700)
+    assert couch.sum() > 200
+    assert correct_ct(scan.ct).mu.values[couch].sum() == pytest.approx(scan.mu.values[couch].sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("method", ["nmar", "dli"])

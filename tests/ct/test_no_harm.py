@@ -73,3 +73,17 @@ def test_real_implants_are_found_and_kept(shared, name):
     assert result.ct.values[metal].min() > 2000
     clear = ~metal.any((0, 1))
     assert np.array_equal(result.ct.values[..., clear], ct.values[..., clear])
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["dental_petct_acrin-flt-001", "spine-rods_4d-lung-113"])
+def test_real_slices_with_metal_come_to_agree_with_their_neighbours(shared, name):
+    """Streaks differ from slice to slice, and anatomy hardly does."""
+    ct = read_ct(shared / f"data/metal-real/{name}.nii.gz").hu
+    worst = int(np.argmax((ct.values > 2900).sum((0, 1))[1:-1])) + 1
+    ct = ct.with_values(ct.values[..., worst - 1 : worst + 2])
+    result = correct_ct(ct)
+    from_metal_mm = ndimage.distance_transform_edt(~result.metal.values.any(2)) * ct.spacing_mm[0]
+    around = (from_metal_mm > 4) & (from_metal_mm < 50) & (result.ct.values > -300).all(2)
+    before, after = (np.diff(one.values[around].astype(float), 2).std() for one in (ct, result.ct))
+    assert after < 0.7 * before

@@ -23,7 +23,7 @@ MethodOption = Annotated[Method, Option(help="A network on images or on projecti
 MetalMask = Annotated[Path | None, Option(help="NIfTI or NRRD on any grid, used in place of the automatic mask.")]
 Series = Annotated[str | None, Option(help="One of several CT series, by number, UID or description.")]
 Kvp = Annotated[float | None, Option(help="The tube voltage, where the file does not give it.  [default: 120]")]
-Material = Annotated[str | None, Option(help="The implants' material, such as titanium, in place of the estimate.")]
+Material = Annotated[str | None, Option(help="In place of the estimate: titanium, or by implant 1=titanium,2=gold.")]
 Site = Annotated[Path | None, Option(exists=True, file_okay=False, help="Use the models trained at this site.")]
 
 

@@ -1,18 +1,21 @@
 """The implants of a corrected CT, and how much each attenuates."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from petac.ct.masks import Masks
-from petac.ct.materials import METALS, nearest_metal
+from petac.ct.materials import METALS, NamedMetals, nearest_metal
 from petac.ct.planes import grown, pieces
+from petac.errors import InputError
 from petac.imaging.volume import Volume
 
 _GENEROUS_MASK = 1.15
 _CAUTION = 0.92  # PET grows exponentially with mu, so an estimate that is too high harms more than one too low
 _MU_RANGE_PER_CM = (0.2, METALS["gold"].mu_per_cm)
+_VOXEL = np.dtype([("index", np.int32, 3), ("mu_per_cm", np.float32), ("filled", np.float32)])
 
 
 @dataclass(frozen=True)
@@ -21,20 +24,20 @@ class Implant:
     volume_ml: float
     material: str
     mu_per_cm: float
-    """In the mu-map."""
+    """In the mu-map, where the metal fills a voxel."""
     estimated: bool
     """False if the user named the material."""
     estimated_mu_per_cm: float
     """What the artefact suggests, whatever was named."""
 
 
-def solid_metal_mu(found: Masks) -> np.ndarray:
-    """The estimated mu of each piece of metal, and 0 elsewhere.
+def solid_metal(found: Masks, k: int) -> np.ndarray:
+    """A record for each metal voxel of slice `k`: its `index`, estimated `mu_per_cm`, and the share that is `filled`.
 
-    A metal's mu over a mask that is too large would multiply the PET, so a user's mask that goes well past the metal
-    that the scan shows is solid only where the two agree.
+    A metal's mu over a mask that is too large would multiply the PET. So a user's mask that goes a little past the
+    metal that the scan shows is diluted, and one that goes well past it is solid only where the two agree.
     """
-    mu = np.zeros(found.metal.shape, np.float32)
+    mu, filled = np.zeros((2, *found.metal.shape), np.float32)
     labels, _ = pieces(found.metal)
     plausible = grown(found.recognised)
     for number, window in enumerate(ndimage.find_objects(labels), 1):
@@ -42,27 +45,44 @@ def solid_metal_mu(found: Masks) -> np.ndarray:
         agreed = piece & found.recognised[window]
         if agreed.any():
             solid = piece if piece.sum() <= _GENEROUS_MASK * (piece & plausible[window]).sum() else agreed
-            # The total that the network saw is spread over the user's pixels, if they are more.
-            estimate = np.exp(np.log(found.metal_mu_per_cm[window][agreed]).mean()) * agreed.sum() / solid.sum()
-            mu[window][solid] = np.clip(_CAUTION * estimate, *_MU_RANGE_PER_CM)
-    return mu
+            share = agreed.sum() / solid.sum()
+            estimate = np.exp(np.log(found.metal_mu_per_cm[window][agreed]).mean())
+            mu[window][solid] = np.clip(_CAUTION * estimate * share, *_MU_RANGE_PER_CM)
+            filled[window][solid] = min(_GENEROUS_MASK * share, 1)
+    i, j = mu.nonzero()
+    return np.rec.fromarrays([np.stack([i, j, np.full_like(i, k)], 1), mu[i, j], filled[i, j]], _VOXEL)
 
 
-def list_implants(solid_mu: dict[int, np.ndarray], grid: Volume, material: str | None) -> list[Implant]:
-    """Join the pieces in neighbouring slices, given by their index. The largest comes first."""
-    slices = sorted(solid_mu)
-    implants = []
-    for run in np.split(slices, np.flatnonzero(np.diff(slices) > 1) + 1) if slices else []:
-        mu = np.stack([solid_mu[k] for k in run])
-        labels, _ = ndimage.label(mu > 0, np.ones((3, 3, 3)))
-        for number, window in enumerate(ndimage.find_objects(labels), 1):
-            piece = labels[window] == number
-            k, i, j = np.argwhere(piece).mean(0) + [part.start for part in window]
-            x, y, z = grid.position_mm(np.array([i, j, run[0] + k])).tolist()
-            estimate = float(mu[window][piece].mean())
-            used = METALS[material].mu_per_cm if material else estimate
-            volume_ml = float(piece.sum() * grid.voxel_ml)
-            implants.append(
-                Implant((x, y, z), volume_ml, material or nearest_metal(estimate), used, not material, estimate)
-            )
-    return sorted(implants, key=lambda implant: -implant.volume_ml)
+def place_implants(
+    solids: Sequence[np.ndarray], grid: Volume, named: NamedMetals, mu: Mapping[int, np.ndarray]
+) -> list[Implant]:
+    """Join `solid_metal`'s voxels, given in the order of their slices, into implants, and write them into `mu`.
+
+    The largest comes first.
+    """
+    implants, voxels = [], np.concatenate([np.empty(0, _VOXEL), *solids])
+    for number, part in enumerate(sorted(_joined(voxels), key=len, reverse=True), 1):
+        material, estimate = named.get(number, named.get(None)), float(part["mu_per_cm"].mean())
+        used = METALS[material].mu_per_cm if material else estimate
+        values = used * part["filled"] if material else part["mu_per_cm"]
+        i, j, slices = part["index"].T
+        for k in np.unique(slices):
+            mu[k][i[slices == k], j[slices == k]] = values[slices == k]
+        x, y, z = grid.position_mm(part["index"].mean(0)).tolist()
+        volume_ml = float(len(part) * grid.voxel_ml)
+        implants.append(
+            Implant((x, y, z), volume_ml, material or nearest_metal(estimate), used, not material, estimate)
+        )
+    if (last := max(filter(None, named), default=0)) > len(implants):
+        raise InputError(f"a material is named for implant {last}, but the CT has {len(implants)}")
+    return implants
+
+
+def _joined(voxels: np.ndarray) -> Iterator[np.ndarray]:
+    """Within the box around each run of slices, since joining whole slices takes gigabytes."""
+    for run in np.split(voxels, np.flatnonzero(np.diff(voxels["index"][:, 2]) > 1) + 1) if len(voxels) else []:
+        places = tuple((run["index"] - run["index"].min(0)).T)
+        box = np.zeros(np.max(places, 1) + 1, bool)
+        box[places] = True
+        labels = ndimage.label(box, np.ones((3, 3, 3)))[0][places]
+        yield from (run[labels == label] for label in np.unique(labels))

@@ -6,13 +6,12 @@ from functools import cached_property, partial
 from typing import get_args
 
 import numpy as np
-from scipy import sparse
 
 from petac.ct.attenuation import USUAL_KVP, check_kvp, hu_to_mu
 from petac.ct.correction import CorrectedSlice, Corrector, Method
 from petac.ct.frame import Frame
-from petac.ct.implants import Implant, list_implants, solid_metal_mu
-from petac.ct.materials import METALS, metal_named
+from petac.ct.implants import Implant, place_implants, solid_metal
+from petac.ct.materials import metals_named
 from petac.ct.nmar import BRIGHT_HU
 from petac.ct.planes import grown
 from petac.ct.tasks import DliTask, DlpTask
@@ -58,10 +57,11 @@ def correct_ct(
 ) -> MarResult:
     """Correct each axial slice `ct.values[:, :, k]` that holds metal. The others come back unchanged.
 
-    `model` names other weights for the method's network, as `ModelStore.load` takes them.
+    `material` is as for `metals_named`. `model` names other weights for the method's network, as `ModelStore.load`
+    takes them.
     """
     check_kvp(kvp)
-    material = metal_named(material) if material else None
+    named = metals_named(material)
     corrector, version = _corrector(method, ct, store or ModelStore(), model)
     shape = ct.values.shape
     if metal_mask is not None and metal_mask.shape != shape:
@@ -79,12 +79,12 @@ def correct_ct(
         if ct.values[:, :, k].max() >= BRIGHT_HU or (mask is not None and mask[:, :, k].any()):
             suspects.append(k)
 
-    solid_mu, with_contrast, unmarked = {}, 0, 0
+    solids, with_contrast, unmarked = {}, 0, 0
     for done, k in enumerate(suspects, 1):
         found = corrector.correct(ct.values[:, :, k], None if mask is None else mask[:, :, k])
         if found.tissue_hu is not None:
-            solid = solid_metal_mu(found.masks)
-            changed_mu[k], solid_mu[k] = _put_in(result, k, found, solid, kvp, material), sparse.csr_array(solid)
+            solids[k] = solid_metal(found.masks, k)
+            changed_mu[k] = _put_in(result, k, found, solids[k], kvp)
         if found.masks.contrast.any():
             changed_mu[k] = np.where(found.masks.contrast, np.float32(_BLOOD_MU_PER_CM), mu.values[:, :, k])
             with_contrast += 1
@@ -92,10 +92,10 @@ def correct_ct(
         if progress:
             progress(done, len(suspects))
 
-    result.corrected_slices.extend(solid_mu)
-    result.implants.extend(_implants(solid_mu, ct, material))
-    left_alone = len(suspects) - len(solid_mu) if mask is None else 0
-    unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - solid.nnz for k, solid in solid_mu.items())
+    result.corrected_slices.extend(solids)
+    result.implants.extend(place_implants(list(solids.values()), ct, named, changed_mu))
+    left_alone = len(suspects) - len(solids) if mask is None else 0
+    unseen = sum(np.count_nonzero(result.metal.values[:, :, k]) - len(solid) for k, solid in solids.items())
     result.warnings.extend(_warnings(ct, result.implants, left_alone, with_contrast, unseen * ct.voxel_ml))
     if unmarked:
         result.warnings.append(f"{unmarked * ct.voxel_ml:.2g} mL looks like metal but lies outside the mask.")
@@ -120,26 +120,13 @@ def _mu_part(changed_mu: dict[int, np.ndarray], hu: np.ndarray, kvp: float, wind
     return changed_mu[k][window] if k in changed_mu else hu_to_mu(hu[:, :, k][window], kvp)
 
 
-def _implants(solid_mu: dict[int, sparse.csr_array], ct: Volume, material: str | None) -> list[Implant]:
-    """Listed within the box around all the metal, since joining whole slices takes gigabytes."""
-    if not (pixels := [mu.nonzero() for mu in solid_mu.values() if mu.nnz]):
-        return []
-    first, last = np.hstack(pixels).min(axis=1), np.hstack(pixels).max(axis=1)
-    window, affine = tuple(map(slice, first, last + 1)), ct.affine.copy()
-    affine[:3, 3] = ct.position_mm([*first, 0])
-    boxed = {k: mu[window].toarray() for k, mu in solid_mu.items()}
-    return list_implants(boxed, Volume(ct.values[window], affine), material)
-
-
-def _put_in(
-    result: MarResult, k: int, found: CorrectedSlice, solid_mu: np.ndarray, kvp: float, material: str | None
-) -> np.ndarray:
-    """Returns the slice's mu."""
+def _put_in(result: MarResult, k: int, found: CorrectedSlice, voxels: np.ndarray, kvp: float) -> np.ndarray:
+    """Returns the slice's mu, with the solid metal still at its CT number's."""
     assert found.tissue_hu is not None
-    hu, solid, metal = result.ct.values[:, :, k], solid_mu > 0, found.masks.metal
+    hu, metal, solid = result.ct.values[:, :, k], found.masks.metal, np.zeros_like(found.masks.metal)
+    solid[tuple(voxels["index"].T[:2])] = True
     tissue = np.clip(found.tissue_hu, max(hu.min(), -1024), hu.max())
-    metal_mu = METALS[material].mu_per_cm if material else solid_mu
-    mu = np.where(solid, metal_mu, hu_to_mu(np.where(metal, hu, tissue), kvp)).astype(np.float32, order="F")
+    mu = hu_to_mu(np.where(metal, hu, tissue), kvp).astype(np.float32, order="F")
     corrected = found.masks.with_metal(tissue, hu, solid)
     hu[:] = np.rint(corrected) if hu.dtype.kind in "iu" else corrected
     result.metal.values[:, :, k] = metal
@@ -158,10 +145,10 @@ def _warnings(ct: Volume, implants: list[Implant], left_alone: int, with_contras
         warnings.append(f"Slices where dense contrast was given the mu of blood: {with_contrast}.")
     if unseen_ml:
         warnings.append(f"{unseen_ml:.2g} mL of the mask does not look like solid metal, and has its CT number's mu.")
-    for implant in implants:
+    for number, implant in enumerate(implants, 1):
         if abs(np.log(implant.mu_per_cm / implant.estimated_mu_per_cm)) > np.log(_SURPRISING_RATIO):
             warnings.append(
-                f"The implant of {implant.volume_ml:.2g} mL was given {implant.material}'s {implant.mu_per_cm:.2f}/cm, "
+                f"Implant {number} was given {implant.material}'s {implant.mu_per_cm:.2f}/cm, "
                 f"but its artefact suggests {implant.estimated_mu_per_cm:.2f}/cm."
             )
     if any(

@@ -1,5 +1,7 @@
 """Implant materials."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +27,9 @@ METALS = {
 }
 _OTHER_NAMES = {"steel": "iron", "cobalt-chromium": "cocr"}
 
+NamedMetals = Mapping[int | None, str]
+"""Keys of `METALS` by the implant's number in the report, and under None for all the others."""
+
 
 def metal_named(name: str) -> str:
     """The key in `METALS` for a name that a user typed."""
@@ -32,6 +37,18 @@ def metal_named(name: str) -> str:
     if key not in METALS:
         raise InputError(f"unknown material {name!r}: choose from {', '.join([*METALS, *_OTHER_NAMES])}")
     return key
+
+
+def metals_named(text: str | None) -> NamedMetals:
+    """From `titanium`, or `1=titanium, 3=amalgam`, or `amalgam, 1=titanium`."""
+    named: dict[int | None, str] = {}
+    for part in text.split(",") if text else []:
+        numbered = re.fullmatch(r"\s*([1-9][0-9]{0,5})\s*=(.*)", part)
+        number = int(numbered[1]) if numbered else None
+        if number in named:
+            raise InputError(f"{text!r} gives an implant two materials: number them, as in 1=titanium,2=amalgam")
+        named[number] = metal_named(numbered[2] if numbered else part)
+    return named
 
 
 def nearest_metal(mu_per_cm: float) -> str:
