@@ -109,3 +109,10 @@ def test_a_zoomed_pet_that_cuts_off_the_body_gets_a_warning(hip, tmp_path):
     [warning] = [warning for warning in report["warnings"] if "outside the PET's field" in warning]
     x_mm = hip.truth.position_mm(np.argwhere(ndimage.binary_opening(hip.truth.values > -170, np.ones((5, 5, 1)))))[:, 0]
     assert int(warning.partition("%")[0]) == pytest.approx(100 * np.mean(np.abs(x_mm) > 105), abs=3)
+
+
+def test_streaks_that_the_scanner_had_already_taken_out_are_not_undone(hip, tmp_path):
+    study = save_study(tmp_path / "study", hip.ct, hip.truth, AttenuationCorrectionMethod="measured,AC CT iMAR")
+    result, report = impact(study, tmp_path / "out")
+    assert (result.exit_code, report) == (2, None)
+    assert "corrected with the scanner's iMAR" in result.output

@@ -99,6 +99,11 @@ def _pick_pair(found: list[DicomSeries], ct_name: str | None, pet_name: str | No
         raise InputError(f"series {ct} and {pet} are of different patients")
     if pet.is_correction:
         raise InputError(f"series {pet} is itself a result of petac; use the original")
+    if (name := ct_header.vendor_mar(pet)) and not ct_header.vendor_mar(ct):
+        raise InputError(
+            f"series {pet} was corrected with the scanner's {name}, which the CT {ct} did not have: "
+            "give the CT that the PET was corrected with"
+        )
     return ct, pet
 
 

@@ -79,6 +79,8 @@ def reconstruct_scan(sinogram: Sinogram, options: ReconOptions, progress: Progre
         uncorrected = volume(reconstruct(rebin(sinogram.without_tof()), grid, None, quick).image)
         used_mu = Volume(mu, sinogram.affine(grid))
     warnings += result.warnings
+    if options.dicom and calibration:
+        warnings.append("The DICOM series holds neither the dose nor the scan's time: compute no SUV from its header.")
     return ReconOutcome(
         sinogram, settings, result, volume(result.image), uncorrected, calibration, found, used_mu, warnings, notes
     )
@@ -130,7 +132,9 @@ def _write(outcome: ReconOutcome, options: ReconOptions, folder: Path, name: str
 
 def _pet_attributes(outcome: ReconOutcome) -> Dataset:
     codes = {"attenuation": "ATTN", "scatter": "SCAT", "randoms": "RAN", "normalisation": "NORM", "decay": "DECY"}
+    model = f", with a map by model {outcome.found.model}" if outcome.found and outcome.found.model else ""
     attributes = dataset(
+        DerivationDescription=f"reconstructed by petac, method {outcome.method}{model}",
         CorrectedImage=[code for name, code in codes.items() if name in outcome.corrections],
         ReconstructionMethod=outcome.method,
     )

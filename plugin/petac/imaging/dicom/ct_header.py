@@ -47,14 +47,21 @@ def padding_hu(frame: Frame) -> float | None:
     return stored * slope + intercept
 
 
+def vendor_mar(series: DicomSeries) -> str | None:
+    """The name of the scanner's own metal artefact reduction, if a CT had it or a PET was corrected with it."""
+    found = _VENDOR_MAR.search(" ".join(map(series.text, (*_PROCESSING_FIELDS, "AttenuationCorrectionMethod"))))
+    return found and found[1]
+
+
 def notes(series: DicomSeries) -> list[str]:
     found, processing = [], " ".join(map(series.text, _PROCESSING_FIELDS))
     if series.is_correction:
         found.append("This series is itself a result of petac. Correct the original instead.")
-    elif vendor_mar := _VENDOR_MAR.search(processing):
+    elif name := vendor_mar(series):
         found.append(
-            f"The header says that the scanner's own metal artefact reduction ({vendor_mar[1]}) was applied. "
-            "The models were trained on uncorrected images: use the series without it if there is one."
+            f"The header says that the scanner's own metal artefact reduction ({name}) was applied. "
+            "The models were trained on uncorrected images: use the series without it if there is one. "
+            "Only petac impact needs the very series that the PET was corrected with."
         )
     if _MONOENERGETIC.search(processing):
         found.append(
