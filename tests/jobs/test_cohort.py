@@ -8,10 +8,14 @@ import typer
 from distributed import LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from petac.cli.batch import run_batch
+from petac.cli.main import app
 from petac.errors import InputError
+from petac.imaging.files import read_volume, write_volume
 from petac.jobs.summary import Row, write_summary
+from tests.ct.patients import limb_scan, volume
 from tests.jobs.cohort_job import scale
 
 
@@ -59,6 +63,37 @@ def test_a_cohort_survives_a_killed_worker_and_a_bad_file_and_resumes(scheduler,
     inputs[0].write_text("10")
     assert run("out", 2, scheduler)[1] == [3, 2, 3]
     assert run("out", 5, scheduler)[0]["b"]["figures"] == {"Value": -10}
+
+    before = read(Path("out/summary.csv"))
+    inputs[2].write_text("4")
+    run_batch(inputs[2:3], Path("out"), partial(scale, gain=5), scheduler)
+    after = read(Path("out/summary.csv"))
+    assert after.pop(2)["Value"] == "20.0"
+    assert after == before[:2] + before[3:]
+
+
+def test_a_real_job_gives_the_same_files_on_a_cluster(scheduler, tmp_path):
+    sources = [tmp_path / f"{material}.nii.gz" for material in ("titanium", "cocr")]
+    for source in sources:
+        write_volume(volume(limb_scan(source.name.split(".")[0]).ct), source)
+    for out, options in {"serial": [], "cluster": ["--scheduler", scheduler]}.items():
+        result = CliRunner().invoke(app, ["mar", *map(str, sources), "--out", str(tmp_path / out), *options])
+        assert result.exit_code == 0, result.output
+    assert [row["status"] for row in read(tmp_path / "cluster/summary.csv")] == ["done", "done"]
+    for name in ("titanium/mu.nii.gz", "cocr/mu.nii.gz"):
+        serial, cluster = (read_volume(tmp_path / out / name).values for out in ("serial", "cluster"))
+        assert abs(serial - cluster).max() < 0.01 * serial.max()
+
+
+def test_an_unexpected_error_ends_one_case_and_not_the_batch(tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    inputs = [tmp_path / "in" / name for name in ("a.nii", "b.nii")]
+    for path, text in zip(inputs, ("one", "2"), strict=True):
+        path.write_text(text)
+    with pytest.raises(typer.Exit):
+        run_batch(inputs, tmp_path / "out", partial(scale, gain=1))
+    assert "a.nii: it failed with ValueError" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b"]
 
 
 def summarised(folder, text):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from petac.errors import InputError, ModelError
+from petac.errors import InputError
 from petac.jobs.output import result_folder
 from petac.jobs.summary import Row, check_summary_replaceable, write_summary
 
@@ -61,8 +61,8 @@ def _run_here(job: Job, cases: Mapping[Path, Path]) -> Iterator[Row]:
             if not source.exists():
                 raise InputError("there is no such file or folder")
             yield Row(source, target, warnings=_run_with_bar(job, source, target))
-        except (InputError, ModelError, OSError, MemoryError) as error:
-            yield Row(source, target, "there is not enough memory" if isinstance(error, MemoryError) else str(error))
+        except Exception as error:
+            yield Row(source, target).failed(error)
 
 
 def _tell(rows: Iterable[Row]) -> list[Row]:

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from petac.errors import InputError, ModelError
+from petac.errors import InputError
 from petac.imaging.interfile import Header
 from petac.jobs.output import result_folder
 from petac.jobs.summary import Row
@@ -20,6 +20,7 @@ from petac.learning.store import ModelStore
 
 _RECORD = ".petac-cohort.json"
 _CONNECT_SECONDS = 10
+_FILES_BY_NAME = (".safetensors", ".hs", ".hdr")  # in options that take a name or a file
 
 
 def run_cohort(job: partial, cases: Mapping[Path, Path], scheduler: str) -> Iterator[Row]:
@@ -36,7 +37,7 @@ def run_cohort(job: partial, cases: Mapping[Path, Path], scheduler: str) -> Iter
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}.") from error
     # Workers have working folders of their own.
-    options = {name: value.absolute() if isinstance(value, Path) else value for name, value in job.keywords.items()}
+    options = {name: _absolute(value) for name, value in job.keywords.items()}
     job = partial(job.func, *job.args, **options)
     with client:
         futures = {
@@ -46,12 +47,16 @@ def run_cohort(job: partial, cases: Mapping[Path, Path], scheduler: str) -> Iter
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield futures[future]._replace(warnings=future.result())
-            except (InputError, ModelError, OSError) as error:
-                yield futures[future]._replace(error=str(error))
-            except (KilledWorker, MemoryError):
+            except KilledWorker:
                 yield futures[future]._replace(error="it stopped its workers, which may have too little memory")
-            except Exception as error:  # Hours of work on the other cases must still reach the summary.
-                yield futures[future]._replace(error=f"it failed with {error!r}")
+            except Exception as error:
+                yield futures[future].failed(error)
+
+
+def _absolute(option: Any) -> Any:
+    if isinstance(option, str) and option.endswith(_FILES_BY_NAME):
+        return str(Path(option).absolute())
+    return option.absolute() if isinstance(option, Path) else option
 
 
 def _run_case(job: partial, source: Path, target: Path) -> list[str]:
@@ -82,7 +87,7 @@ def _fingerprint(job: partial, source: Path) -> str:
 
 def _state(value: Any) -> Any:
     """For a path, the size and date of all that it stands for: a folder's files, or a header and its data."""
-    if isinstance(value, str) and value.endswith(".safetensors"):
+    if isinstance(value, str) and value.endswith(_FILES_BY_NAME):
         value = Path(value)
     if not isinstance(value, Path):
         return value

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from petac.errors import InputError
+from petac.errors import InputError, ModelError
 from petac.learning.atomic import replacing
 
 _COLUMNS = ["case", "input", "status", "error", "warnings", "model"]
@@ -27,6 +27,13 @@ class Row(NamedTuple):
     error: str | None = None
     warnings: Sequence[str] = ()
 
+    def failed(self, error: Exception) -> "Row":
+        """With any error at all, since hours of work on the other cases must not end with this one."""
+        if isinstance(error, InputError | ModelError | OSError):
+            return self._replace(error=str(error))
+        short = isinstance(error, MemoryError)
+        return self._replace(error="there is not enough memory" if short else f"it failed with {error!r}")
+
 
 def check_summary_replaceable(path: Path) -> None:
     start = ",".join(f'"{column}"' for column in _COLUMNS).encode(_ENCODING)
@@ -35,13 +42,18 @@ def check_summary_replaceable(path: Path) -> None:
 
 
 def write_summary(path: Path, rows: Iterable[Row]) -> None:
-    """A line for each case, with the figures of its report."""
+    """A line for each case, with the figures of its report. Earlier runs' other cases keep theirs."""
     check_summary_replaceable(path)
-    lines = [_line(row) for row in sorted(rows, key=lambda row: (row.target, row.source))]
+    lines = [{_cell(name): _cell(value) for name, value in _line(row).items()} for row in rows]
+    if path.exists():
+        with path.open(encoding=_ENCODING, newline="") as file:
+            redone = {line["case"] for line in lines}
+            lines += [line for line in csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC) if line["case"] not in redone]
+    lines.sort(key=lambda line: (line["case"], line["input"]))
     columns = list(dict.fromkeys(_COLUMNS + [column for line in lines for column in line]))
     text = io.StringIO()
     table: list[list[Any]] = [columns, *([line.get(column) for column in columns] for line in lines)]
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, cells) for cells in table)
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(table)
     with replacing(path) as file:
         file.write(text.getvalue().encode(_ENCODING, errors="replace"))
 
