@@ -61,6 +61,7 @@ def test_slicer_and_the_browser_log_in_over_tls(tmp_path):
         token = server.client().auth_token("kim", PASSWORD)
         assert server.client(token=token).auth_valid_token()
         assert server.client(token=token).next_sample("random", {})["id"] == "one"
+        assert server.client(token=token).infer("dli_mar", "one", {})[1]["model_version"].startswith("dli_mar-")
 
         script, large = server.client(token=token), Volume(np.tile(ct().values, (1, 1, 40)), ct().affine)
         script.upload_image(str(saved(large, tmp_path / "large.nii")), "large")

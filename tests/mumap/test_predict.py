@@ -2,9 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from petac.errors import InputError
 from petac.mumap.fields import positions_mm
+from petac.mumap.maps import estimate_maps
+from petac.mumap.networks import AIR, OUTPUTS, SOFT_TISSUE, MumapNetwork
 from petac.mumap.predict import predict_mumap, uncorrected_image
 from petac.pet.acquisition import Acquisition
 from petac.pet.projector import attenuation_factors
@@ -94,3 +97,24 @@ def test_the_paper_s_network_ships_trained(scan, case, result):
     other = predict_mumap(scan, model="sino2mumap-fbp")
     assert other.model != result.model
     assert figures(other, case.mu)["bone_dice"] > 0.6
+
+
+def test_tissue_that_a_network_draws_apart_from_the_head_is_left_out():
+    class Islands(MumapNetwork):
+        reads = ("images",)
+
+        def __init__(self):
+            super().__init__()
+            self.unused = torch.nn.Linear(1, 1)
+
+        def forward(self, inputs):
+            outputs = torch.zeros(1, OUTPUTS, 20, 20, 20)
+            outputs[:, AIR] = 3
+            outputs[:, SOFT_TISSUE, 4:16, 4:16, :10] = outputs[:, SOFT_TISSUE, 8:12, 8:12, 15:] = 6
+            return outputs
+
+    maps = estimate_maps(Islands(), {"images": np.zeros((2, 20, 20, 20), np.float32)})
+    assert maps.tissue.sum() == 12 * 12 * 10
+    assert maps.mu_per_cm[10, 10, 5] == pytest.approx(0.097, abs=1e-4)
+    assert not maps.mu_per_cm[..., 11:].any()
+    assert maps.stray_ml == pytest.approx(80 * 2.5**2 * 3.27 / 1000)

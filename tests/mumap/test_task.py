@@ -115,3 +115,6 @@ def test_a_paired_ct_is_registered_and_checked(source, case, example, tmp_path):
     write_volume(Volume(block, case.mu.affine), tmp_path / "other.nii")
     with pytest.raises(InputError, match="paired CT"):
         learnt(source, paired_ct=tmp_path / "other.nii")
+    label = case.mu.with_values(np.digitize(case.mu.values, (0.048, 0.1134)).astype(np.uint8))
+    (both,), (alone,) = learnt(source, label=label, paired_ct=tmp_path / "other.nii"), learnt(source, label=label)
+    assert np.array_equal(both["mu"], alone["mu"])

@@ -274,19 +274,25 @@ def test_an_odd_zip_is_refused_by_name_and_hides_no_other_case(api, studies, dam
 
 def test_a_sinogram_belongs_to_the_patient_that_its_ct_was_given(api, service, studies):
     write_sinogram(small_sinogram(), studies / "head.hs")
+    assert not service.datastore.site_cases("sinogram")
     api.put("/datastore/image/info?image=one", data={"info": '{"patient": "4711"}'})
     api.put("/datastore/image/info?image=head", data={"info": '{"paired_ct": "one"}'})
     assert [case.patient for case in service.datastore.site_cases("sinogram")] == ["4711"]
 
 
-def test_a_case_that_cannot_be_fetched_does_not_stop_training(service, monkeypatch):
+def test_a_case_that_cannot_be_fetched_does_not_stop_training(api, service, monkeypatch):
+    api.submit("two", metal_mask(4))
+    lost = {"one"}
+
     def fetch(case, whole=service.source.fetch):
-        if case.id == "one":
+        if case.id in lost:
             raise InputError("too large")
         return whole(case)
 
     monkeypatch.setattr(service.source, "fetch", fetch)
     assert [case.patient for case in service.datastore.site_cases("ct")] == ["two"]
+    lost.add("two")
+    assert [case.refusal for case in service.datastore.site_cases("ct")] == ["it could not be fetched: too large"]
 
 
 def test_an_upload_that_cannot_be_paired_is_not_kept(api):

@@ -33,7 +33,8 @@ def train(
     if steps and minutes:
         raise InputError("Give the budget in steps or in minutes, not both.")
     if site is not None:
-        if any((out, anatomy, cache, batch_size, learning_rate, start_from, simulate_only, preset != "default")):
+        others = out, anatomy, cache, batch_size, learning_rate, start_from, simulate_only
+        if any(others) or (preset, examples, held_out, batches_per_step, workers) != ("default", 200, 8, 1, 1):
             raise InputError("--site takes only --steps, --minutes and --seed.")
         _train_at_site(name, site, steps, minutes, seed)
         return

@@ -18,7 +18,7 @@ def default_device() -> torch.device:
     available += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in available:
         raise InputError(f"There is no device {name!r} on this machine: choose from {', '.join(available)}.")
-    return torch.device(name)
+    return torch.device(gpu if name == "cuda" else name)
 
 
 def autocast(device: torch.device) -> torch.autocast:

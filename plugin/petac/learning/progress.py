@@ -10,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from petac.learning.atomic import write_json
 
+RUNNING_STATES = ("preparing", "training", "judging")
+
 
 @dataclass
 class Progress:
@@ -51,7 +53,7 @@ def read_progress(site: Path, task_name: str) -> dict[str, Any]:
             progress = _read(site, task_name)
     except Timeout:
         return _read(site, task_name)
-    if progress.get("state") in ("preparing", "training", "judging"):
+    if progress.get("state") in RUNNING_STATES:
         progress |= {"state": "stopped", "reason": "Training was stopped. Start it again to go on from there."}
     return progress
 

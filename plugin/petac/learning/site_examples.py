@@ -45,8 +45,8 @@ class SiteExamples:
 
 def gather(task: Task, cases: Sequence[SiteCase], folder: Path, split: Path, wanted: int, seed: int) -> SiteExamples:
     """About `wanted` examples, shared among the cases. Those already in the folder are not made again."""
-    labelled = [case for case in cases if _has_truth(case)]
-    others = [case for case in cases if not _has_truth(case)]
+    labelled = [case for case in cases if _has_truth(case) or case.refusal]
+    others = [case for case in cases if not (_has_truth(case) or case.refusal)]
     # An archive of thousands of scans must not make a short run long.
     chosen = labelled + sorted(others, key=lambda case: patient_key(case.patient))[: max(4, wanted // 4)]
     weights = [_WEIGHT_OF_TRUTH if _has_truth(case) else 1 for case in chosen]
@@ -106,6 +106,8 @@ def _learn(task: Task, case: SiteCase, folder: Path, quota: int, rng: np.random.
 
 def _examples_of(task: Task, case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
     """Any failure but that of damaged weights refuses this case alone."""
+    if case.refusal:
+        raise InputError(case.refusal)
     try:
         yield from task.learn_from(replace(case, label=read_volume(case.label_file)) if case.label_file else case, rng)
     except (InputError, ModelError):

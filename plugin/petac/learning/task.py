@@ -45,6 +45,8 @@ class SiteCase:
     """In place of `label`, so that a site's labels are not all in memory. A task gets the case with it read."""
     key: str | None = None
     """Tells the image from all others, whatever its patient is called later."""
+    refusal: str = ""
+    """Why it could not be fetched, if it could not."""
 
 
 class Task(ABC):

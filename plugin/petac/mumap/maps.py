@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from petac.learning.device import inference
 from petac.mumap.fields import largest_part
+from petac.mumap.frame import PIXEL_MM, PLANE_MM
 from petac.mumap.networks import AIR, Estimate, MumapNetwork, mirrored
 
 
@@ -22,6 +23,8 @@ class HeadMaps:
     """The expected absolute error of mu."""
     foreign: float
     """The chance that the subject is not a head."""
+    stray_ml: float = 0.0
+    """Tissue that the network drew apart from the head, and that is left out."""
 
     @property
     def tissue(self) -> np.ndarray:
@@ -46,6 +49,7 @@ def estimate_maps(network: MumapNetwork, inputs: Mapping[str, np.ndarray]) -> He
     mu = mean(straight.mu_per_cm, flipped.mu_per_cm)
     # A trace of mu in the air would add up along lines, and hide the body's outline from a scatter fit.
     head = largest_part(ndimage.maximum_filter(chances[AIR] < 0.8, 3))
+    stray_ml = np.count_nonzero(chances[AIR, ~head] < 0.5) * PIXEL_MM**2 * PLANE_MM / 1000
     mu, chances[:, ~head] = np.maximum(mu, 0) * head, np.eye(len(chances))[:, [AIR]]
     foreign = torch.sigmoid((straight.foreign.mean() + flipped.foreign.mean()) / 2)
-    return HeadMaps(chances, mu, mean(straight.error_per_cm, flipped.error_per_cm), float(foreign))
+    return HeadMaps(chances, mu, mean(straight.error_per_cm, flipped.error_per_cm), float(foreign), stray_ml)

@@ -15,6 +15,7 @@ _SHORTEST_MM = 75.0
 _HEAD_AREA_CM2 = (35.0, 420.0)
 _HEAD_LENGTH_MM = 260.0
 _DOUBTFUL_SCORE = 11.0
+_MOST_STRAY_ML = 30.0
 _USE_A_CT = "use a CT for its attenuation"
 
 
@@ -61,6 +62,10 @@ def screen_maps(maps: HeadMaps, inputs: Mapping[str, np.ndarray]) -> list[str]:
     warnings = []
     if maps.foreign > 0.2:
         warnings.append("The scan is unlike the heads that the model learnt from: check the map before you use it.")
+    if maps.stray_ml > _MOST_STRAY_ML:
+        warnings.append(
+            f"The map leaves out {maps.stray_ml:.0f} mL beside the head that may be tissue, such as a hand."
+        )
     if maps.score > _DOUBTFUL_SCORE:
         warnings.append(f"The model is unsure: it expects to be {maps.score:.0f} % off in the average voxel.")
     if (maps.tissue[[0, -1]].sum() + maps.tissue[:, -1].sum()) * PIXEL_MM * PLANE_MM > 1500:

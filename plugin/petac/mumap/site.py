@@ -8,8 +8,10 @@ from scipy import ndimage, optimize
 from scipy.spatial.transform import Rotation
 
 from petac.ct.attenuation import USUAL_KVP, hu_to_mu
+from petac.ct.mar import correct_ct
 from petac.errors import InputError
 from petac.imaging.ct import read_ct
+from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.imaging.volume import Volume
 from petac.learning.rehearsal import for_rehearsal
 from petac.learning.task import Example, SiteCase
@@ -17,7 +19,7 @@ from petac.mumap.cranium import Head, prepare_head
 from petac.mumap.fields import largest_part, positions_mm, sample
 from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame, find_frame
 from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM
-from petac.mumap.predict import checked_labels, predict_mumap
+from petac.mumap.predict import MumapResult, checked_labels, predict_mumap
 from petac.mumap.scans import case_of, draw_setup
 from petac.mumap.task import labelled
 from petac.pet.read import read_sinogram
@@ -34,35 +36,48 @@ _HU_STEPS = np.arange(-1000, 3001, 50)
 def site_examples(case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
     """The scan, and then for good: the scan moved a little, and its head in a simulated scan for rehearsal.
 
-    A paired CT is preferred to a label. Either must fit the outline that the scan shows.
+    A paired CT is preferred to a label, unless it is refused. Either must fit the outline that the scan shows.
     """
     if case.label is None and case.paired_ct is None:
         return
     sinogram = read_sinogram(case.source, rebinned=True)
     seen, frame = predict_mumap(sinogram), find_frame(sinogram)
-    if case.paired_ct is not None:
-        scan = read_ct(case.paired_ct)
-        ct, what = scan.volume(), "paired CT"
-        mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, scan.kvp or USUAL_KVP))), seen.mu)
-    else:
-        assert case.label is not None
-        mu, what = likely_mu(seen.labels.with_values(checked_labels(case.label, seen.labels))), "label"
     points = positions_mm((*GRID.shape, frame.planes), frame.affine)
-    given = sample(mu, points)
-    known = _known_planes(given, _holds(mu, points))
-    if known.sum() < _LEAST_PLANES:
-        raise InputError(f"the {what} covers too little of the PET")
-    _check_plausible(given[..., known], sample(seen.mu, points)[..., known], what)
+    try:
+        mu, known = _truth(case, seen, points)
+    except InputError:
+        if case.label is None or case.paired_ct is None:
+            raise
+        mu, known = _truth(replace(case, paired_ct=None), seen, points)
 
     def example(frame: Frame) -> Example:
         return {name: array[..., known] if array.ndim else array for name, array in labelled(frame, mu).items()}
 
     yield example(frame)
-    head = _head_of(given[..., known])
+    head = _head_of(sample(mu, points)[..., known])
     while True:
         yield example(_moved(frame, rng))
         if head:
             yield for_rehearsal(_rescanned(head, rng))
+
+
+def _truth(case: SiteCase, seen: MumapResult, points_mm: np.ndarray) -> tuple[Volume, np.ndarray]:
+    """The map to learn, and the frame's planes that it covers."""
+    if case.paired_ct is not None:
+        scan, what = read_ct(case.paired_ct), "paired CT"
+        # Without the streaks of its fillings, and with their metal as a clipped CT has it.
+        kvp = scan.kvp or USUAL_KVP
+        ct = scan.to_output(np.minimum(correct_ct(scan.hu, kvp=kvp).ct.values, CT_CEILING_HU))
+        mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, kvp))), seen.mu)
+    else:
+        assert case.label is not None
+        mu, what = likely_mu(seen.labels.with_values(checked_labels(case.label, seen.labels))), "label"
+    given = sample(mu, points_mm)
+    known = _known_planes(given, _holds(mu, points_mm))
+    if known.sum() < _LEAST_PLANES:
+        raise InputError(f"the {what} covers too little of the PET")
+    _check_plausible(given[..., known], sample(seen.mu, points_mm)[..., known], what)
+    return mu, known
 
 
 def likely_mu(classes: Volume) -> Volume:

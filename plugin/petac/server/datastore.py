@@ -144,7 +144,7 @@ class Datastore:
                 write_json(self.site.record(case) / "details.json", self.details(case) | changes)
 
     def site_cases(self, kind: Kind, most_unlabelled: int = 200) -> "list[SiteCase]":
-        """What training learns from. The limit keeps it from downloading a whole PACS."""
+        """What training learns from. A sinogram teaches nothing by itself, and the limit spares a whole PACS."""
         from petac.learning.task import SiteCase
 
         cases = {case.key: case for case in sorted(self.cases(), key=lambda case: case.key)}
@@ -154,10 +154,12 @@ class Datastore:
             paired = cases.get(details.get("paired_ct", ""))
             patient = details.get("patient") or self.patient(paired or case)
             if label or paired:
-                paired_path = self.fetch(paired) if paired else None
-                label_file = label.path if label else None
-                found.append(SiteCase(patient, self.fetch(case), None, paired_path, label_file, case.key))
-            elif (most_unlabelled := most_unlabelled - 1) >= 0:
+                try:
+                    paired_path, label_file = self.fetch(paired) if paired else None, label.path if label else None
+                    found.append(SiteCase(patient, self.fetch(case), None, paired_path, label_file, case.key))
+                except (InputError, SourceError) as error:
+                    found.append(SiteCase(patient, Path(), refusal=f"it could not be fetched: {error}"))
+            elif kind == "ct" and (most_unlabelled := most_unlabelled - 1) >= 0:
                 with suppress(InputError, SourceError):  # one bad series in an archive must not stop every training
                     found.append(SiteCase(patient, self.fetch(case), key=case.key))
         return found

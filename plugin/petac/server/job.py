@@ -32,7 +32,8 @@ def train(datastore: Datastore, model: str, multi_gpu: bool, **options: Any) -> 
     from petac.jobs.site_training import train_at_site
 
     cases = datastore.site_cases(find_model(model).kind)
-    processes = max(torch.cuda.device_count(), 1) if multi_gpu else 1
+    any_gpu = multi_gpu and (os.environ.get("PETAC_DEVICE") or "cuda") == "cuda"
+    processes = max(torch.cuda.device_count(), 1) if any_gpu else 1
     return asdict(train_at_site(model, datastore.site.root, cases, processes=processes, **options))
 
 

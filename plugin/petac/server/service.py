@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from petac.jobs.tasks import TRAINABLE
+from petac.learning.progress import RUNNING_STATES
 from petac.server.case import LABELS
 from petac.server.datastore import Datastore
 from petac.server.errors import SourceError
@@ -21,8 +22,6 @@ from petac.server.results import Results
 from petac.server.selector import STRATEGIES, Selector, unscored
 from petac.server.site import DAY_S, open_site
 from petac.server.tasks import Infer, NextSample, Train
-
-RUNNING_STATES = ("preparing", "training", "judging")
 
 
 class Settings(BaseModel):
