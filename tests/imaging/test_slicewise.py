@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from petac.imaging.dicom.stack import Stack
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.slicewise import slicewise
 from petac.imaging.volume import Volume
@@ -16,6 +17,15 @@ def test_parts_and_the_whole_are_those_of_the_array():
     for where in (np.s_[:, :, 7], np.s_[3:9, 5:6, 2:19], np.s_[:, :, :]):
         np.testing.assert_array_equal(COMPUTED.values[where], WHOLE.values[where], strict=True)
     np.testing.assert_array_equal(np.asarray(COMPUTED.values), WHOLE.values, strict=True)
+
+
+def test_tilted_uneven_slices_are_resampled_as_they_are_read():
+    heights_mm = 3.0 * np.arange(20) + (np.arange(20) > 9)
+    stack = Stack(WHOLE, np.outer(heights_mm, [0, 0.2, 1]), [None] * 20)
+    whole, computed = (stack.regular(volume.values).values for volume in (WHOLE, COMPUTED))
+    assert not isinstance(computed, np.ndarray)
+    for where in (np.s_[:, :, 7], np.s_[3:30:2, 5:6, 2:19], np.s_[:, :, :]):
+        np.testing.assert_allclose(computed[where], whole[where], atol=1e-6)
 
 
 def test_its_pictures_are_those_of_the_array():

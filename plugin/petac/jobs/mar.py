@@ -91,7 +91,7 @@ def write_mar(outcome: MarOutcome, folder: Path, name: str, mu_dicom: bool = Fal
         derive = partial(write_derived, source=stack, method=outcome.method, model=result.model)
         steps.insert(0, lambda: derive(result.ct.values, folder=folder / "dicom", kind="ct"))
         if mu_dicom:
-            steps.append(lambda: derive(result.mu.values, folder=folder / "dicom-mu", kind="mu"))
+            steps.append(lambda: derive(result.mu_slices.values, folder=folder / "dicom-mu", kind="mu"))
     list(map_threads(lambda step: step(), steps))  # compression releases the interpreter's lock
 
 

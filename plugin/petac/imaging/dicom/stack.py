@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from petac.imaging.dicom.frames import Frame
 from petac.imaging.limits import check_voxels
+from petac.imaging.slicewise import Window, slicewise
 from petac.imaging.volume import Volume
 
 _ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
@@ -74,25 +75,39 @@ class Stack:
         return affine
 
     def regular(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
-        """Values of these slices on `grid`, in their own type: interpolated linearly, or nearest for labels."""
+        """Values of these slices on `grid`, in their own type: interpolated linearly, or nearest for labels.
+
+        Values that are computed slicewise stay so.
+        """
         shape, affine = self.grid
         if not (self.is_tilted or self.is_uneven):
             return Volume(values, affine)
         start = np.linalg.solve(self._axes_mm, affine[:3, 3] - self.origins_mm[0])
         heights_mm = self._offsets[:, 2]
         places = np.interp(np.linspace(0, heights_mm[-1], shape[2]), heights_mm, np.arange(len(heights_mm)))
-        result = np.empty(shape, values.dtype, order="F")
-        for target, place in enumerate(places.round(0 if labels else 3)):
-            plane = np.zeros(shape[:2], np.float32)
+        places = places.round(0 if labels else 3)
+
+        def part(window: Window, target: int) -> np.ndarray:
+            (i, j), place = (range(size)[along] for size, along in zip(shape, window, strict=False)), places[target]
+            plane = np.zeros((len(i), len(j)), np.float32)
             for k in range(int(place), int(np.ceil(place)) + 1):
-                shift = (start - self._offsets[k])[:2].round(0 if labels else 2)
-                plane += (1 - abs(place - k)) * _shifted(values[:, :, k], shift, shape[:2], fill)
-            result[:, :, target] = plane if values.dtype.kind == "f" else np.rint(plane)
-        return Volume(result, affine)
+                shift = (start - self._offsets[k])[:2].round(0 if labels else 2) + np.array([i.start, j.start])
+                plane += (1 - abs(place - k)) * _shifted(values[:, :, k], (i.step, j.step), shift, plane.shape, fill)
+            return plane
+
+        result = Volume(np.empty(shape, values.dtype, order="F"), affine)
+        if not isinstance(values, np.ndarray):
+            return slicewise(result, part)
+        for target in range(shape[2]):
+            plane = part(np.s_[:, :], target)
+            result.values[:, :, target] = plane if values.dtype.kind == "f" else np.rint(plane)
+        return result
 
 
-def _shifted(plane: np.ndarray, start: np.ndarray, shape: tuple[int, ...], fill: float) -> np.ndarray:
+def _shifted(
+    plane: np.ndarray, steps: tuple[int, int], start: np.ndarray, shape: tuple[int, ...], fill: float
+) -> np.ndarray:
     """`plane` sampled from the fractional index `start` on."""
     return ndimage.affine_transform(
-        plane.astype(np.float32), np.eye(2), start, shape, order=1, mode="grid-constant", cval=fill
+        plane.astype(np.float32), np.diag(steps), start, shape, order=1, mode="grid-constant", cval=fill
     )

@@ -19,7 +19,7 @@ Kind = Literal["ct", "mu", "pet"]
 
 
 def fingerprint(values: np.ndarray) -> list[int]:
-    return [crc32(np.ascontiguousarray(plane).data) for plane in values.T]
+    return [crc32(np.ascontiguousarray(plane).data) for plane in _planes(values)]
 
 
 def decimal(value: float) -> str:
@@ -40,7 +40,7 @@ def placement(affine: np.ndarray, thickness_mm: float) -> Dataset:
 
 def new_scale(values: np.ndarray, kind: Kind) -> Dataset:
     """One rescale for the whole series that keeps whole numbers whole, and a window to show it in."""
-    peak = max(abs(float(values.min())), abs(float(values.max()))) or 1.0
+    peak = max(max(-float(plane.min()), float(plane.max())) for plane in _planes(values)) or 1.0
     slope = 1 if kind == "ct" and values.dtype.kind in "iu" and peak <= 2**15 else peak / 32000
     low, high = {"ct": (-160, 240), "mu": (0, 0.2), "pet": (0, peak)}[kind]
     return dataset(
@@ -93,6 +93,11 @@ def write_instances(datasets: Iterable[Dataset], folder: Path) -> None:
     with quiet_parser():
         for number, instance in enumerate(datasets, start=1):
             instance.save_as(folder / f"{number:04}.dcm", write_like_original=False)
+
+
+def _planes(values: np.ndarray) -> Iterator[np.ndarray]:
+    """One at a time, since they may be computed as they are read."""
+    return (values[:, :, k].T for k in range(values.shape[2]))
 
 
 def _pixels(plane: np.ndarray, header: Dataset) -> Dataset:
