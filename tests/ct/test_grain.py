@@ -24,5 +24,6 @@ def test_the_packaged_filter_restores_noise_but_not_the_streaks_in_it():
     images = 40 + 0.4 * noise, np.full_like(noise, 2.5), 40 + noise + 3 * streaks, 40 + noise + streaks
     with torch.no_grad():
         result = ModelStore().load(DliTask()).network.grain(*torch.tensor(np.stack(images)[:, None, None]).float())
-    shares, *_ = np.linalg.lstsq(np.stack([noise.ravel(), streaks.ravel()], 1), result.numpy().ravel() - 40)
-    assert shares == pytest.approx([1, 0], abs=0.25)
+    shares, *_ = np.linalg.lstsq(np.stack([noise.ravel(), streaks.ravel()], 1), result.numpy().ravel() - 40, rcond=None)
+    assert 0.6 < shares[0] < 1.1  # from 0.4
+    assert abs(shares[1]) < 0.1

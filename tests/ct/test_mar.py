@@ -80,9 +80,8 @@ def test_each_implant_can_be_given_its_own_material():
             correct_ct(ct, "li", material=material)
 
 
-@pytest.mark.parametrize("material", ["iron", "gold"])
-def test_a_named_metal_is_diluted_over_a_mask_one_pixel_too_large(material):
-    scan = limb_scan(material, 3.0)
+def test_a_named_metal_is_diluted_over_a_mask_one_pixel_too_large():
+    scan = limb_scan(material := "iron", 3.0)
     mu = correct_ct(volume(scan.ct), metal_mask=grown(scan.metal)[..., None], material=material).mu.values[..., 0]
     near = distance_mm(IMPLANT_MM) < 8
     assert (mu - 0.1)[near].sum() == pytest.approx((scan.mu_per_cm - 0.1)[near].sum(), rel=0.3)

@@ -85,5 +85,7 @@ def test_real_slices_with_metal_come_to_agree_with_their_neighbours(shared, name
     result = correct_ct(ct)
     from_metal_mm = ndimage.distance_transform_edt(~result.metal.values.any(2)) * ct.spacing_mm[0]
     around = (from_metal_mm > 4) & (from_metal_mm < 50) & (result.ct.values > -300).all(2)
-    before, after = (np.diff(one.values[around].astype(float), 2).std() for one in (ct, result.ct))
+    soft = around & (np.minimum(ct.values, result.ct.values) < 200).all(2)
+    before, after = (np.diff(one.values[soft].astype(float), 2).std() for one in (ct, result.ct))
+    assert result.corrected_slices == [0, 1, 2]
     assert after < 0.7 * before

@@ -17,7 +17,7 @@ from petac.imaging.hounsfield import AIR_HU
 
 Method = Literal["dli", "dlp", "nmar", "li"]
 
-_DLI_DETAIL_SHARE = 0.3  # the network keeps most faint detail by itself
+_DLI_DETAIL_SHARE = 0.2  # the network keeps most faint detail by itself
 
 
 @dataclass(frozen=True, eq=False)

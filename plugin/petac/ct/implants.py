@@ -13,8 +13,11 @@ from petac.errors import InputError
 from petac.imaging.volume import Volume
 
 _GENEROUS_MASK = 1.15
-_CAUTION = 0.92  # PET grows exponentially with mu, so an estimate that is too high harms more than one too low
-_MU_RANGE_PER_CM = (0.2, METALS["gold"].mu_per_cm)
+_CAUTION_BY_ATTENUATION = ((0.4, 1.0), (1, 0.85))
+"""PET grows exponentially with mu times the path, so the greater that is, the more too high an estimate harms."""
+_MOST_MU_BY_THICKNESS_MM = ((8, 12), (METALS["gold"].mu_per_cm, METALS["copper"].mu_per_cm))
+"""Gold and amalgam come no thicker than a tooth."""
+_LEAST_MU_PER_CM = 0.2
 _VOXEL = np.dtype([("index", np.int32, 3), ("mu_per_cm", np.float32), ("filled", np.float32)])
 
 
@@ -31,7 +34,7 @@ class Implant:
     """What the artefact suggests, whatever was named."""
 
 
-def solid_metal(found: Masks, k: int) -> np.ndarray:
+def solid_metal(found: Masks, k: int, pixel_mm: float) -> np.ndarray:
     """A record for each metal voxel of slice `k`: its `index`, estimated `mu_per_cm`, and the share that is `filled`.
 
     A metal's mu over a mask that is too large would multiply the PET. So a user's mask that goes a little past the
@@ -47,7 +50,10 @@ def solid_metal(found: Masks, k: int) -> np.ndarray:
             solid = piece if piece.sum() <= _GENEROUS_MASK * (piece & plausible[window]).sum() else agreed
             share = agreed.sum() / solid.sum()
             estimate = np.exp(np.log(found.metal_mu_per_cm[window][agreed]).mean())
-            mu[window][solid] = np.clip(_CAUTION * estimate * share, *_MU_RANGE_PER_CM)
+            thickness_mm = 2 * pixel_mm * ndimage.distance_transform_edt(np.pad(agreed, 1)).max()
+            caution = np.interp(estimate * thickness_mm / 10, *_CAUTION_BY_ATTENUATION)
+            most = np.interp(thickness_mm, *_MOST_MU_BY_THICKNESS_MM)
+            mu[window][solid] = np.clip(caution * estimate * share, _LEAST_MU_PER_CM, most)
             filled[window][solid] = min(_GENEROUS_MASK * share, 1)
     i, j = mu.nonzero()
     return np.rec.fromarrays([np.stack([i, j, np.full_like(i, k)], 1), mu[i, j], filled[i, j]], _VOXEL)

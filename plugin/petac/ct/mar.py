@@ -83,7 +83,7 @@ def correct_ct(
     for done, k in enumerate(suspects, 1):
         found = corrector.correct(ct.values[:, :, k], None if mask is None else mask[:, :, k])
         if found.tissue_hu is not None:
-            solids[k] = solid_metal(found.masks, k)
+            solids[k] = solid_metal(found.masks, k, ct.spacing_mm[:2].mean())
             changed_mu[k] = _put_in(result, k, found, solids[k], kvp)
         if found.masks.contrast.any():
             changed_mu[k] = np.where(found.masks.contrast, np.float32(_BLOOD_MU_PER_CM), mu.values[:, :, k])

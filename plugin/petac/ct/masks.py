@@ -14,7 +14,8 @@ from petac.imaging.hounsfield import CT_CEILING_HU
 _ONLY_METAL_HU = 12000  # neither enamel nor undiluted contrast comes near
 _LEAST_METAL_HU, _DOUBTFUL_METAL_HU = 1800, 2100
 _BRANCH_MM2, _BRANCH_MU_PER_CM = 40.0, 0.5  # beside a filled vein, a spot smaller and weaker is a branch of it
-_POSSIBLE, _LIKELY, _SURE = 0.13, 0.7, 0.9
+_POSSIBLE, _LIKELY, _GATHERED, _SURE = 0.13, 0.7, 0.75, 0.9
+_LEAST_METAL_PIXELS, _LEAST_METAL_SHARE = 4, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     mu_per_cm = np.exp(frame.leave(seen.log_metal_mu))
     vein = _veins(bright, metal, contrast, mu_per_cm, frame.source_pixel_mm2)
     metal = np.where(vein, 0, np.minimum(metal + contrast * bright, 1))
+    metal = _gathered(metal, bright)
     metal[original >= _ONLY_METAL_HU] = 1
     recognised = pieces_touching(metal > 0.5, bright & (metal > _LIKELY))
     if user_mask is not None:
@@ -51,6 +53,17 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     in_vein = pieces_touching((contrast > 0.5) | vein & bright, vein & bright) & ~grown(chosen)
     probability = metal if user_mask is None else user_mask.astype(np.float32)
     return Masks(chosen, recognised, in_vein, probability, mu_per_cm)
+
+
+def _gathered(metal: np.ndarray, bright: np.ndarray) -> np.ndarray:
+    """A patch may surely hold a filling, though no one pixel surely does. Its likeliest pixels are then taken."""
+    labels, count = pieces(grown(bright))
+    inside = labels > 0
+    area, expected = (np.bincount(labels[inside], values[inside], count + 1) for values in (bright, metal))
+    peak = np.full(count + 1, _POSSIBLE)
+    np.maximum.at(peak, labels[bright], metal[bright])
+    holds_metal = expected > np.maximum(_LEAST_METAL_PIXELS, _LEAST_METAL_SHARE * area)
+    return np.minimum(metal * np.where(holds_metal, np.maximum(_GATHERED / peak, 1), 1).astype(np.float32)[labels], 1)
 
 
 def _veins(

@@ -64,7 +64,9 @@ class DliTask(_MarTask):
     presets: Mapping[str, Preset] = {
         "default": Preset(_architecture, 25_000, 4, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
         "large": Preset(_large, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
-        "site": Preset(_architecture, 2_000, 4, 5e-4, schedule="linear", optimizer="muon"),
+        "grain": Preset(_architecture, 4_000, 1, 3e-3, schedule="linear", fixed=("backbone",)),
+        # Rehearsal does not reach the grain filter.
+        "site": Preset(_architecture, 2_000, 4, 5e-4, schedule="linear", optimizer="muon", fixed=("grain",)),
         **_paper_presets(batch_size=4),
     }
 
@@ -136,7 +138,7 @@ def _grain_loss(network: ImageNetwork, findings: Findings, batch: Batch, rng: np
         "known": batch["known"][:1]
     }
     hu, weight = network.with_grain(Findings(*map(piece, findings)), batch), tissue_weight(batch)
-    return 0.3 * (image_loss(hu, batch, weight) + 8 * structure_loss(hu, batch, weight) + texture_loss(hu, batch))
+    return 0.3 * (image_loss(hu, batch, weight) + 8 * structure_loss(hu, batch, weight) + texture_loss(hu, batch) / 3)
 
 
 def _arrays(example: Example) -> dict[str, np.ndarray]:

@@ -27,8 +27,6 @@ class Skills:
     answers: Answers | None = None
     """None to rehearse the truth."""
     mask_errors: MaskErrors = lambda network, examples: {}
-    fixed: tuple[str, ...] = ()
-    """Parts of the network that rehearsal does not reach, and that a site therefore leaves as they are."""
 
 
 def _map_answers(output: Tensor, batch: Mapping[str, Tensor]) -> list[Tensor]:
@@ -75,7 +73,7 @@ def _metal_mask_errors(network: nn.Module, examples: Iterable[Example]) -> dict[
 
 _SKILLS = {
     "sino2mumap": Skills(_map_answers),
-    "dli_mar": Skills(_metal_answers, _metal_mask_errors, fixed=("grain",)),
+    "dli_mar": Skills(_metal_answers, _metal_mask_errors),
     "dlp_mar": Skills(_image_answers),
 }
 

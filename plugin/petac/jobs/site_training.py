@@ -101,11 +101,9 @@ class Lessons:
     watched: Examples
 
     def teach(self, run: Run, processes: Processes) -> None:
-        task, skills, network = run.task, skills_of(run.task), read_model(self.parent, run.task).network
-        for name, part in network.named_children():
-            part.requires_grad_(name not in skills.fixed)
-        if skills.answers:
-            task = Rehearsing(task, skills.answers, ModelStore().load(task, str(self.teacher)).network)
+        task, network = run.task, read_model(self.parent, run.task).network
+        if answers := skills_of(task).answers:
+            task = Rehearsing(task, answers, ModelStore().load(task, str(self.teacher)).network)
         replace(run, task=task, processes=processes).train(network, self._draw, self.watched)
 
     def _draw(self, rng: np.random.Generator, count: int) -> list[Example]:

@@ -37,6 +37,9 @@ class Learner:
     def __init__(self, task: Task, network: nn.Module, recipe: Recipe, processes: Processes) -> None:
         self.recipe, self.processes, self.device = recipe, processes, default_device()
         self.network = network.to(self.device).train()
+        for name, part in network.named_children():
+            if name in recipe.preset.fixed:
+                part.requires_grad_(False)
         self.average = copy.deepcopy(network).eval()
         self._weights, self._averaged = list(network.parameters()), list(self.average.parameters())
         self._buffers = list(zip(network.buffers(), self.average.buffers(), strict=True))

@@ -29,6 +29,8 @@ class Preset:
     schedule: Literal["cosine", "linear", "plateau"] = "cosine"
     final_learning_rate: float = 0.0
     optimizer: Literal["adam", "muon"] = "adam"
+    fixed: tuple[str, ...] = ()
+    """The parts of the network that are left as they are."""
 
 
 @dataclass(frozen=True)
