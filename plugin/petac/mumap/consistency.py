@@ -23,7 +23,7 @@ SLAB_PLANES = 3
 _VIEWS, _MERGED = 72, 3  # the regression merges three views and three bins
 _ITERATIONS, _SUBSETS = 8, 8
 _ACTIVITY_CELL_MM, _MU_CELL_MM = 12.5, 30.0
-_SCATTER_SIGMAS_MM = (35.0, 80.0)
+_SCATTER_SIGMAS_MM, _SCATTER_TIMINGS_MM = (35.0, 90.0), (45.0, 130.0, math.inf)
 
 
 @dataclass(frozen=True)
@@ -102,19 +102,21 @@ def _stack_layout(like: Layout, planes: int, bins: int, bin_mm: float) -> Layout
 
 
 def _scatter_shapes(measured: Sinogram) -> np.ndarray:
-    """`[view, bin, tof, slab, shape]`: a floor, and the counts spread narrowly or widely, timed or not."""
+    """`[view, bin, tof, slab, shape]`: a floor, and the counts spread narrowly or widely, and timed well, loosely or not at all."""
     shapes = [np.ones_like(measured.counts)]
-    timing = ndimage.gaussian_filter(
-        measured.counts, (0, 0, 45 / max(measured.layout.tof_bin_mm, 1), 3), mode="nearest"
-    )
-    timing -= 0.95 * timing.min(2, keepdims=True) * (timing.shape[2] > 1)
-    offsets_mm = measured.layout.offsets_mm.astype(np.float32)
+    counts = ndimage.gaussian_filter1d(measured.counts, 3, mode="nearest")
+    counts -= 0.95 * counts.min(2, keepdims=True) * (counts.shape[2] > 1)
+    offsets_mm = measured.layout.offsets_mm
+    times_mm = np.arange(counts.shape[2]) * measured.layout.tof_bin_mm
     for sigma_mm in _SCATTER_SIGMAS_MM:
-        kernel = np.exp(-np.minimum(((offsets_mm[:, None] - offsets_mm) / sigma_mm) ** 2 / 2, 30))
-        spread = (kernel @ timing.reshape(*timing.shape[:2], -1)).reshape(timing.shape)
-        shapes += [spread, np.broadcast_to(spread.mean(2, keepdims=True), spread.shape)]
+        spread = (_blurring(offsets_mm, sigma_mm) @ counts.reshape(*counts.shape[:2], -1)).reshape(counts.shape)
+        shapes += [_blurring(times_mm, timing_mm) @ spread for timing_mm in _SCATTER_TIMINGS_MM]
     stacked = np.stack(shapes, -1)
     return stacked / (stacked.mean((0, 1, 2)) + 1e-12)
+
+
+def _blurring(places_mm: np.ndarray, sigma_mm: float) -> np.ndarray:
+    return np.exp(-np.minimum(((places_mm[:, None] - places_mm) / sigma_mm) ** 2 / 2, 30)).astype(np.float32)
 
 
 def _fit(
@@ -123,7 +125,7 @@ def _fit(
     """The likeliest activity, its true counts, and `[slab, shape]` amounts of scatter."""
     model, projector = Osem(measured, grid, survival, _SUBSETS), Projector(measured.layout, grid)
     counts, coarse = _merged(measured.counts), _merged(shapes)
-    amounts = np.outer(counts.mean((0, 1, 2)), np.full(shapes.shape[-1], 0.06, np.float32))
+    amounts = np.outer(counts.mean((0, 1, 2)), np.full(shapes.shape[-1], 0.3 / shapes.shape[-1], np.float32))
     activity = support * np.float32(0.1)
     for _ in range(_ITERATIONS):
         activity = model.run(1, np.einsum("vbtks,ks->vbtk", shapes, amounts), activity)

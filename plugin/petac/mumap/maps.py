@@ -10,7 +10,10 @@ from scipy import ndimage
 from petac.learning.device import inference
 from petac.mumap.fields import largest_part
 from petac.mumap.frame import PIXEL_MM, PLANE_MM
-from petac.mumap.networks import AIR, Estimate, MumapNetwork, mirrored
+from petac.mumap.networks import AIR, BONE, Estimate, MumapNetwork, mirrored
+
+# Fitted to simulated scans: a head with much that may or may not be bone is further off than the network expects.
+_OWN_GUESS_SHARE, _ERROR_OF_DOUBT_PER_CM = 0.72, 0.047
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class HeadMaps:
     @property
     def score(self) -> float:
         """The expected error over the head, in percent of its mean mu."""
-        return float(100 * self.error_per_cm[self.tissue].sum() / self.mu_per_cm[self.tissue].sum())
+        bone = self.chances[BONE]
+        expected = _OWN_GUESS_SHARE * self.error_per_cm + _ERROR_OF_DOUBT_PER_CM * bone * (1 - bone)
+        return float(100 * expected[self.tissue].sum() / self.mu_per_cm[self.tissue].sum())
 
 
 def estimate_maps(network: MumapNetwork, inputs: Mapping[str, np.ndarray]) -> HeadMaps:

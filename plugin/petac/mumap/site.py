@@ -18,7 +18,8 @@ from petac.learning.task import Example, SiteCase
 from petac.mumap.cranium import Head, prepare_head
 from petac.mumap.fields import largest_part, positions_mm, sample
 from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame, find_frame
-from petac.mumap.loss import CLASS_EDGES_PER_CM, CLASS_MU_PER_CM
+from petac.mumap.loss import CLASS_EDGES_PER_CM
+from petac.mumap.networks import AIR, BONE
 from petac.mumap.predict import MumapResult, checked_labels, predict_mumap
 from petac.mumap.scans import case_of, draw_setup
 from petac.mumap.task import labelled
@@ -29,6 +30,8 @@ _BONE_SHARE = (0.02, 0.5)
 _LEAST_PLANES, _LEAST_PLANES_TO_RESCAN = 16, 36
 _CRANIUM_MM = 110.0
 _LABEL_BLUR_MM = 2.0
+_MU_BY_SURROUNDINGS = np.array([(0.087, -0.088, 0.022), (0.098, -0.1, 0.033), (0.089, 0.007, 0.054)], np.float32)
+"""For each class: a constant, and the weights of the air and the bone around a voxel. Fitted to the training heads."""
 _CRANIECTOMY_SHARE = 0.1
 _HU_STEPS = np.arange(-1000, 3001, 50)
 
@@ -81,11 +84,15 @@ def _truth(case: SiteCase, seen: MumapResult, points_mm: np.ndarray) -> tuple[Vo
 
 
 def likely_mu(classes: Volume) -> Volume:
-    """The map that a label suggests. Blurred edges halve its error, against one mu for each class."""
-    mu = np.array(CLASS_MU_PER_CM, np.float32)[classes.values]
+    """The map that a label suggests. Heeding each voxel's neighbours halves its error, against one mu a class."""
+    air, bone = (
+        ndimage.gaussian_filter((classes.values == kind).astype(np.float32), _LABEL_BLUR_MM / classes.spacing_mm)
+        for kind in (AIR, BONE)
+    )
+    own, by_air, by_bone = _MU_BY_SURROUNDINGS.T[:, classes.values]
     edges = np.array([0, *CLASS_EDGES_PER_CM, 1], np.float32)
-    blurred = ndimage.gaussian_filter(mu, _LABEL_BLUR_MM / classes.spacing_mm)
-    return classes.with_values(np.clip(blurred, edges[classes.values], edges[classes.values + 1]))
+    mu = own + by_air * air + by_bone * bone
+    return classes.with_values(np.clip(mu, edges[classes.values], edges[classes.values + 1]))
 
 
 def _known_planes(mu_per_cm: np.ndarray, covered: np.ndarray) -> np.ndarray:
