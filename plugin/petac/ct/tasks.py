@@ -66,7 +66,7 @@ class DliTask(_MarTask):
         "large": Preset(_large, 20_000, 12, 1.2e-3, weight_decay=0.05, schedule="linear", optimizer="muon"),
         "grain": Preset(_architecture, 4_000, 1, 3e-3, schedule="linear", fixed=("backbone",)),
         # Rehearsal does not reach the grain filter.
-        "site": Preset(_architecture, 2_000, 4, 5e-4, schedule="linear", optimizer="muon", fixed=("grain",)),
+        "site": Preset(_architecture, 2_000, 4, 2.5e-4, schedule="linear", optimizer="muon", fixed=("grain",)),
         **_paper_presets(batch_size=4),
     }
 

@@ -102,7 +102,7 @@ def _stack_layout(like: Layout, planes: int, bins: int, bin_mm: float) -> Layout
 
 
 def _scatter_shapes(measured: Sinogram) -> np.ndarray:
-    """`[view, bin, tof, slab, shape]`: a floor, and the counts spread narrowly or widely, and timed well, loosely or not at all."""
+    """`[view, bin, tof, slab, shape]`: a floor, and the counts spread more or less widely in place and in time."""
     shapes = [np.ones_like(measured.counts)]
     counts = ndimage.gaussian_filter1d(measured.counts, 3, mode="nearest")
     counts -= 0.95 * counts.min(2, keepdims=True) * (counts.shape[2] > 1)

@@ -17,8 +17,8 @@ _SECTORS = 36
 _SOFT_MU_PER_CM = 0.098
 _VAULT_MM = 105.0  # down from the top of the cavity; the network's skull base is too often wrong to be judged
 _RADII_MM = (28, 35, 43, 52, 62)
-_PRIOR_LOG_ODDS = -12.0  # few patients lack a flap, and the network's own errors can mimic one
-_SUSPICIOUS_LOG_ODDS = -6.0
+_PRIOR_LOG_ODDS = -15.0  # few patients lack a flap, and the network's own errors can mimic one
+_SUSPICIOUS_LOG_ODDS = -9.0
 _MOST_REMOVED = 1.6
 _SKULL_ERROR = 0.22
 """How far the network's skull is off, as a share of it, in patches of about 3 cm."""
