@@ -10,6 +10,7 @@ mu over the head in 1/m, on patients of the other half.
 import json
 import tempfile
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +36,7 @@ from petac.mumap.task import MumapTask, labelled
 from petac.pet.read import read_sinogram
 
 TASK = MumapTask()
+HEAD_CASE = partial(head_case, cold_brain=False)
 STRATEGIES = ("uncertainty", "shuffle")
 _EXAMPLES_A_CASE, _PROCEDURAL = 5, 6
 
@@ -81,10 +83,10 @@ def main(
     counts = sorted(labels or [2, 4, 8])
     with tempfile.TemporaryDirectory() as name:
         folder, rng = Path(name), np.random.default_rng(0)
-        site = [candidate(case, rng) for case in make_cases(head_case, anatomy, 0, folder / "studies", cases, 0)]
+        site = [candidate(case, rng) for case in make_cases(HEAD_CASE, anatomy, 0, folder / "studies", cases, 0)]
         unseen = [
             labelled(find_frame(read_sinogram(case.path, rebinned=True)), case.truth)
-            for case in make_cases(head_case, anatomy, 1, folder / "tests", tests, 0)
+            for case in make_cases(HEAD_CASE, anatomy, 1, folder / "tests", tests, 0)
         ]
         procedural = [Cache(folder, "train").simulate(TASK, None, 0, number) for number in range(_PROCEDURAL)]
         print(json.dumps({"labels": 0, "error": 100 * mean_error(TASK, ModelStore().load(TASK).network, unseen)}))
