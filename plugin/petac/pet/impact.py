@@ -173,6 +173,7 @@ def _bed_gain(
         # Nesterov's momentum, in logarithms: alone, the ratio takes dozens of rounds to sharpen a lesion.
         last, reached = reached, activity * (image + offset) / (before + offset)
         activity = reached * np.clip((reached + trace) / (last + trace), 0.5, 2) ** _MOMENTUM
+        del sinogram
         sinogram = scan(activity)
         before = smooth(with_old(sinogram), filter_mm)
     return (smooth(with_new(sinogram), filter_mm) - before) / (before + offset)
@@ -197,8 +198,13 @@ def _scanning(
     sigma_bins = _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm
 
     def scan(activity: np.ndarray) -> Sinogram:
-        trues = ndimage.gaussian_filter1d(survival * projector.forward(activity), sigma_bins, axis=1)
-        return Sinogram.of((trues + scatter) * layout.ring_pairs, layout)
+        # In place, since with time of flight each copy takes hundreds of megabytes.
+        counts = projector.forward(activity)
+        counts *= survival
+        ndimage.gaussian_filter1d(counts, sigma_bins, axis=1, output=counts)
+        counts += scatter
+        counts *= layout.ring_pairs
+        return Sinogram.of(counts, layout)
 
     return scan
 
@@ -215,6 +221,7 @@ def _reconstructing(
 
 def _noisy(sinogram: Sinogram) -> Sinogram:
     scale = _NOISE_COUNTS / max(sinogram.counts.sum(dtype=np.float64), 1e-9)
-    return replace(
-        sinogram, counts=(np.random.default_rng(0).poisson(sinogram.counts * scale) / scale).astype(np.float32)
-    )
+    rng, counts = np.random.default_rng(0), np.empty_like(sinogram.counts)
+    for view, expected in zip(counts, sinogram.counts, strict=True):
+        view[:] = rng.poisson(expected * scale) / scale
+    return replace(sinogram, counts=counts)
