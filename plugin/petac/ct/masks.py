@@ -41,9 +41,10 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     bright = original >= BRIGHT_HU
     metal, contrast = expit(frame.leave(seen.metal_logit)), expit(frame.leave(seen.contrast_logit))
     mu_per_cm = np.exp(frame.leave(seen.log_metal_mu))
-    vein = _veins(bright, metal, contrast, mu_per_cm, frame.source_pixel_mm2)
+    patches, _ = pieces(grown(bright))
+    vein = _veins(patches, bright, metal, contrast, mu_per_cm, frame.source_pixel_mm2)
     metal = np.where(vein, 0, np.minimum(metal + contrast * bright, 1))
-    metal = _gathered(metal, bright)
+    metal = _gathered(patches, bright, metal)
     metal[original >= _ONLY_METAL_HU] = 1
     recognised = pieces_touching(metal > 0.5, bright & (metal > _LIKELY))
     if user_mask is not None:
@@ -55,29 +56,34 @@ def find_masks(seen: Seen, frame: Frame, original: np.ndarray, user_mask: np.nda
     return Masks(chosen, recognised, in_vein, probability, mu_per_cm)
 
 
-def _gathered(metal: np.ndarray, bright: np.ndarray) -> np.ndarray:
+def _sums(patches: np.ndarray, *images: np.ndarray) -> list[np.ndarray]:
+    """Of each image over each patch, by the patch's number."""
+    inside = patches > 0
+    return [np.bincount(patches[inside], image[inside], minlength=1) for image in images]
+
+
+def _gathered(patches: np.ndarray, bright: np.ndarray, metal: np.ndarray) -> np.ndarray:
     """A patch may surely hold a filling, though no one pixel surely does. Its likeliest pixels are then taken."""
-    labels, count = pieces(grown(bright))
-    inside = labels > 0
-    area, expected = (np.bincount(labels[inside], values[inside], count + 1) for values in (bright, metal))
-    peak = np.full(count + 1, _POSSIBLE)
-    np.maximum.at(peak, labels[bright], metal[bright])
+    area, expected = _sums(patches, bright, metal)
+    peak = np.full(len(area), _POSSIBLE)
+    np.maximum.at(peak, patches[bright], metal[bright])
     holds_metal = expected > np.maximum(_LEAST_METAL_PIXELS, _LEAST_METAL_SHARE * area)
-    return np.minimum(metal * np.where(holds_metal, np.maximum(_GATHERED / peak, 1), 1).astype(np.float32)[labels], 1)
+    gain = np.where(holds_metal, np.maximum(_GATHERED / peak, 1), 1).astype(np.float32)
+    return np.minimum(metal * gain[patches], 1)
 
 
 def _veins(
-    bright: np.ndarray, metal: np.ndarray, contrast: np.ndarray, mu_per_cm: np.ndarray, pixel_mm2: float
+    patches: np.ndarray,
+    bright: np.ndarray,
+    metal: np.ndarray,
+    contrast: np.ndarray,
+    mu_per_cm: np.ndarray,
+    pixel_mm2: float,
 ) -> np.ndarray:
     """The bright patches that are contrast. Each is judged whole: half a screw or half a vein is wrong either way."""
-    labels, _ = pieces(grown(bright))
-    inside = labels > 0
-    area, as_metal, as_contrast, attenuation = (
-        np.bincount(labels[inside], values[inside], minlength=1)
-        for values in (bright, metal, contrast, metal * mu_per_cm)
-    )
+    area, as_metal, as_contrast, attenuation = _sums(patches, bright, metal, contrast, metal * mu_per_cm)
     is_vein = as_contrast > np.maximum(as_metal, area / 4)
     small = area * pixel_mm2 < _BRANCH_MM2
     if not (is_vein & ~small).any():
         return np.zeros_like(bright)
-    return (is_vein | small & (attenuation < _BRANCH_MU_PER_CM * as_metal))[labels]
+    return (is_vein | small & (attenuation < _BRANCH_MU_PER_CM * as_metal))[patches]
