@@ -11,7 +11,7 @@ from petac.ct.attenuation import USUAL_KVP, hu_to_mu
 from petac.ct.mar import correct_ct
 from petac.errors import InputError
 from petac.imaging.ct import read_ct
-from petac.imaging.hounsfield import CT_CEILING_HU
+from petac.imaging.hounsfield import AIR_HU
 from petac.imaging.volume import Volume
 from petac.learning.rehearsal import for_rehearsal
 from petac.learning.task import Example, SiteCase
@@ -68,9 +68,8 @@ def _truth(case: SiteCase, seen: MumapResult, points_mm: np.ndarray) -> tuple[Vo
     """The map to learn, and the frame's planes that it covers."""
     if case.paired_ct is not None:
         scan, what = read_ct(case.paired_ct), "paired CT"
-        # Without the streaks of its fillings, and with their metal as a clipped CT has it.
         kvp = scan.kvp or USUAL_KVP
-        ct = scan.to_output(np.minimum(correct_ct(scan.hu, kvp=kvp).ct.values, CT_CEILING_HU))
+        ct = scan.to_output(correct_ct(scan.hu, kvp=kvp).ct.values, AIR_HU)
         mu = register(ct.with_values(_patient_alone(hu_to_mu(ct.values, kvp))), seen.mu)
     else:
         assert case.label is not None
@@ -97,9 +96,7 @@ def likely_mu(classes: Volume) -> Volume:
 
 def _known_planes(mu_per_cm: np.ndarray, covered: np.ndarray) -> np.ndarray:
     """The longest run of planes in which no part of the head lies outside the map."""
-    known = covered.any((0, 1)) & ~((mu_per_cm > CLASS_EDGES_PER_CM[0]) & ~covered).any((0, 1))
-    runs, _ = ndimage.label(known)
-    return known & (runs == np.argmax(np.bincount(runs, known)))
+    return largest_part(covered.any((0, 1)) & ~((mu_per_cm > CLASS_EDGES_PER_CM[0]) & ~covered).any((0, 1)))
 
 
 def _moved(frame: Frame, rng: np.random.Generator) -> Frame:
