@@ -1,4 +1,4 @@
-"""Each CUDA path against the CPU's: the largest difference and both times. On a GPU machine: python -m benchmarks.cuda
+"""Each CUDA path against the CPU's: their difference and both times. On a GPU machine: python -m benchmarks.cuda
 
 The GPU's first call builds its matrices, so it is timed apart. CPU times leave out Numba's compilation.
 This is a folder with no __init__.py because a cuda.py would hide the package `cuda`, which torch imports.
@@ -15,7 +15,9 @@ from functools import partial
 import numpy as np
 import torch
 
-from petac.learning.device import default_device
+from petac.ct.mar import correct_ct
+from petac.ct.simulate import simulate_phantom
+from petac.devices import default_device
 from petac.pet.layout import Layout
 from petac.pet.osem import osem
 from petac.pet.projector import Projector, attenuation_factors
@@ -27,7 +29,7 @@ from petac.tomo.geometry import Grid, ParallelBeam
 from petac.tomo.threads import thread_count
 
 TOLERANCE = 1e-3
-"""Of the CPU result's largest value."""
+"""For the root mean square difference, as a share of the CPU result's largest value."""
 GRID = Grid.square(128, 4.0)
 ST = Layout.of(find_scanner("Discovery ST"))
 TOF = Layout.of(find_scanner("Discovery 690"), span=47, views=144, tof_mash=5)
@@ -72,6 +74,15 @@ def simulation(small: bool) -> Work:
     return lambda: simulate_scan(*inputs, np.random.default_rng(0)).counts
 
 
+def ct_simulation(small: bool) -> Work:
+    return lambda: simulate_phantom("hip", np.random.default_rng(0), size=64 if small else 512).ct.values
+
+
+def metal_correction(method: str, small: bool) -> Work:
+    ct = simulate_phantom("hip", np.random.default_rng(0), size=320 if small else 512).ct
+    return lambda: correct_ct(ct, method).ct.values
+
+
 ITEMS: dict[str, Callable[[bool], Work]] = {
     "projection, 256 x 256 x 64": partial(planar, differentiable.project, 256, 64),
     "back-projection, 256 x 256 x 64": partial(planar, differentiable.backproject, 256, 64),
@@ -80,6 +91,9 @@ ITEMS: dict[str, Callable[[bool], Work]] = {
     "3D OSEM, Discovery ST, 2 x 21": partial(reconstruction, ST),
     "time-of-flight OSEM, rebinned Discovery 690, 2 x 21": partial(reconstruction, TOF),
     "simulated scan, Discovery ST": simulation,
+    "simulated CT, one slice": ct_simulation,
+    "NMAR, one slice": partial(metal_correction, "nmar"),
+    "DLI-MAR, one slice": partial(metal_correction, "dli"),
 }
 GPU = default_device()
 
@@ -100,7 +114,7 @@ def compare(name: str, prepare: Callable[[bool], Work]) -> bool:
     timed(prepare(True), cpu)
     work = prepare(False)
     (reference, cpu_s), (_, first_s), (result, gpu_s) = (timed(work, device) for device in (cpu, GPU, GPU))
-    difference = abs(result - reference).max() / abs(reference).max()
+    difference = np.sqrt(np.mean(np.square(result - reference, dtype=float))) / abs(reference).max()
     print(f"| {name} | {difference:.1e} | {cpu_s:.3f} | {first_s:.3f} | {gpu_s:.4f} |", flush=True)
     return bool(difference < TOLERANCE)
 

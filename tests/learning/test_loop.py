@@ -99,10 +99,11 @@ def test_a_cache_keeps_to_one_anatomy_and_one_simulator(training, tmp_path):
 
 def test_a_step_that_is_not_finite_changes_nothing(toy_task):
     network = nn.Sequential(nn.Conv2d(2, 1, 1), nn.BatchNorm2d(1))
-    learner = Learner(toy_task, network, Recipe(toy_task.presets["default"]), Processes())
-    assert learner.step(0, lambda rng, count: [example(rng)], 0.1) > 0
+    gains, recipe = iter([2, math.nan]), Recipe(toy_task.presets["default"])
+    learner = Learner(toy_task, network, lambda rng, count: [example(rng, next(gains))], recipe, Processes())
+    assert learner.step(0, 0.1) > 0
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    assert learner.step(1, lambda rng, count: [example(rng, gain=math.nan)], 0.1) is None
+    assert learner.step(1, 0.1) is None
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
 
 

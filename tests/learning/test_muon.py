@@ -37,7 +37,7 @@ def test_the_memory_format_does_not_change_a_step():
 def test_a_learner_gives_muon_the_wide_layers_and_learns(toy_task):
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(2, 16, 1), nn.Conv2d(16, 16, 1), nn.Conv2d(16, 1, 1))
-    learner = Learner(toy_task, network, Recipe(Preset({}, 50, 4, 0.02, optimizer="muon")), Processes())
-    losses = [learner.step(number, draw, 0.02) for number in range(50)]
+    learner = Learner(toy_task, network, draw, Recipe(Preset({}, 50, 4, 0.02, optimizer="muon")), Processes())
+    losses = [learner.step(number, 0.02) for number in range(50)]
     assert losses[-1] < losses[0] / 100
     assert [state["momentum"].shape for state in learner.state_dict()["muon"]["state"].values()] == [(16, 16, 1, 1)]

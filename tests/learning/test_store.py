@@ -6,9 +6,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from petac.devices import default_device
 from petac.errors import InputError, ModelError
 from petac.learning.card import Card, read_card, write_card
-from petac.learning.device import default_device
 from petac.learning.store import ModelStore
 from petac.learning.weights import write_model
 

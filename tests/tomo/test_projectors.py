@@ -109,7 +109,8 @@ def test_tensors_match_arrays_and_gradients_match_differences(grid, beam, refere
 
 
 @pytest.mark.parametrize("grid", GRIDS.values(), ids=GRIDS)
-def test_the_cuda_code_matches_the_cpu_kernels(grid):
+@pytest.mark.parametrize("planes", [3, 8], ids=["sampled", "by a matrix"])
+def test_the_cuda_code_matches_the_cpu_kernels(grid, planes):
     parallel, fan = BEAMS["parallel"], BEAMS["fan"]
     for on_tensors, on_arrays, beam, shape in [
         (tensor_kernels.project, project, fan, grid.shape),
@@ -117,7 +118,7 @@ def test_the_cuda_code_matches_the_cpu_kernels(grid):
         (tensor_kernels.smear, smear.smear, parallel, parallel.shape),
         (tensor_kernels.smear_adjoint, smear.smear_adjoint, parallel, grid.shape),
     ]:
-        values = noise(*shape, 3)
+        values = noise(*shape, planes)
         np.testing.assert_allclose(
             on_tensors(torch.tensor(values), grid, beam), on_arrays(values, grid, beam), atol=1e-3
         )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from petac import devices
 from petac.tomo import tensor_kernels, tensor_matrices
 from petac.tomo.geometry import Grid, ParallelBeam
 
@@ -12,9 +13,9 @@ OPERATORS = {"project": GRID.shape, "backproject": BEAM.shape, "smear": BEAM.sha
 @pytest.mark.parametrize("name", OPERATORS)
 def test_a_small_card_gives_the_same_result_and_keeps_only_what_fits(name, monkeypatch):
     operator = getattr(tensor_kernels, name)
-    values = torch.tensor(np.random.default_rng(0).standard_normal((*OPERATORS[name], 3), np.float32))
+    values = torch.tensor(np.random.default_rng(0).standard_normal((*OPERATORS[name], 8), np.float32))
     whole = operator(values, GRID, BEAM)
-    monkeypatch.setattr(tensor_matrices, "memory_bytes", lambda _: 1 << 20)
+    monkeypatch.setattr(devices, "memory_bytes", lambda _: 1 << 20)
     with torch.device("meta"), torch.autocast("cpu"):  # a tensor made without a device fails, as on a GPU
         in_blocks = operator(values, GRID, BEAM)
     torch.testing.assert_close(in_blocks, whole, atol=1e-4, rtol=0)
@@ -22,7 +23,7 @@ def test_a_small_card_gives_the_same_result_and_keeps_only_what_fits(name, monke
 
 
 def test_a_matrix_built_for_inference_is_kept_and_serves_training(monkeypatch):
-    grid, image = Grid.square(9, 3.0), torch.ones(9, 9, 2, requires_grad=True)
+    grid, image = Grid.square(9, 3.0), torch.ones(9, 9, 8, requires_grad=True)
     with torch.inference_mode():
         first = tensor_kernels.project(image, grid, BEAM)
     monkeypatch.setattr(tensor_matrices, "_compressed", None)

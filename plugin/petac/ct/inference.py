@@ -8,14 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from petac import devices
 from petac.ct.features import Batch
 from petac.ct.networks import Findings, ImageNetwork, as_batch
-from petac.learning.device import inference
+from petac.learning.precision import inference
 
 Inputs = Mapping[str, np.ndarray]
 
 _CONTEXT_PIXELS = 64
 _QUARTER_TURNS = (0, 2, 1, 3)
+_BYTES_A_PIXEL = 1000  # at the height of one pass through a network
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ def look_at_bright_parts(network: nn.Module, inputs: Inputs) -> Seen:
 
     cropped = {name: array[window(len(array))] if array.ndim else array for name, array in inputs.items()}
     whole = np.full((5, size, size), -20, np.float32)
-    whole[(slice(None), *window(size))] = _mean_of_turns(network, as_batch([cropped], network), 1)[0].cpu()
+    whole[(slice(None), *window(size))] = _mean_of_turns(network, as_batch([cropped], network), 1)[0].cpu().numpy()
     return Seen(*whole)
 
 
@@ -58,9 +60,14 @@ def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
 
 
 def _mean_of_turns(network: nn.Module, batch: Batch, count: int) -> Tensor:
-    runs = []
+    """A GPU takes as many at once as fit. A CPU would gain nothing by that."""
+    bytes_each, runs = _BYTES_A_PIXEL * batch["ct"].numel(), []
+    gpu = devices.gpu()
+    parts = devices.batches(count, bytes_each, gpu) if gpu else [range(turn, turn + 1) for turn in range(count)]
     with inference(network):
-        for turns in _QUARTER_TURNS[:count]:
-            turned = {name: values.rot90(turns, (2, 3)) for name, values in batch.items()}
-            runs.append(torch.cat(network(turned), 1).rot90(-turns, (2, 3)))
-    return torch.cat(runs).mean(0, keepdim=True)
+        for part in parts:
+            turns = _QUARTER_TURNS[part.start : part.stop]
+            turned = {name: torch.cat([image.rot90(turn, (2, 3)) for turn in turns]) for name, image in batch.items()}
+            answers = torch.cat(network(turned), 1)
+            runs += [answer.rot90(-turn, (1, 2)) for answer, turn in zip(answers, turns, strict=True)]
+    return torch.stack(runs).mean(0, keepdim=True)

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from numba import njit
 
-from petac.tomo.fbp import fbp
 from petac.tomo.geometry import Grid, ParallelBeam
-from petac.tomo.projector import project
+from petac.tomo.on_device import fbp, project
 
 _VIEWS_A_PIXEL = 1.25
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from petac.atomic import replacing
 from petac.errors import InputError, ModelError
-from petac.learning.atomic import replacing
 
 _COLUMNS = ["case", "input", "status", "error", "warnings", "model"]
 _ENCODING = "utf-8-sig"  # Without the mark, Excel reads the system's code page.

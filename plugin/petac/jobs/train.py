@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from petac.atomic import write_json
 from petac.errors import InputError
 from petac.jobs.tasks import load_task, trainable
-from petac.learning.atomic import write_json
 from petac.learning.cache import Cache
 from petac.learning.card import Card, credits_of, read_card
 from petac.learning.loop import Run, fast_cpu

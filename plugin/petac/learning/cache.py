@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from petac.learning.atomic import replacing
+from petac.atomic import replacing
 from petac.learning.task import Example, Split, Task
 
 _RELIST_SECONDS = 20.0

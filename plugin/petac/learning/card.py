@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from petac.atomic import write_json
 from petac.errors import ModelError
-from petac.learning.atomic import write_json
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,18 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn.parallel import DistributedDataParallel
 
-from petac.learning.device import autocast, default_device
+from petac import devices
 from petac.learning.muon import Muon, suits_muon
+from petac.learning.precision import autocast
 from petac.learning.processes import Processes
 from petac.learning.schedule import Recipe
 from petac.learning.task import Example, Preset, Task
@@ -20,6 +23,7 @@ Draw = Callable[[np.random.Generator, int], Sequence[Example]]
 """Gives that many training examples at random."""
 
 _MAX_GRADIENT_NORM = 1.0
+_TRIAL_CROPS = 8  # enough to meet one of the largest
 
 
 class _Loss(nn.Module):
@@ -29,13 +33,14 @@ class _Loss(nn.Module):
         super().__init__()
         self.task, self.network = task, network
 
-    def forward(self, draw: Draw, rng: np.random.Generator, batch_size: int) -> Tensor:
-        return self.task.loss(self.network, draw(rng, batch_size), rng)
+    def forward(self, examples: Sequence[Example], rng: np.random.Generator) -> Tensor:
+        return self.task.loss(self.network, examples, rng)
 
 
 class Learner:
-    def __init__(self, task: Task, network: nn.Module, recipe: Recipe, processes: Processes) -> None:
-        self.recipe, self.processes, self.device = recipe, processes, default_device()
+    def __init__(self, task: Task, network: nn.Module, draw: Draw, recipe: Recipe, processes: Processes) -> None:
+        self.recipe, self.processes, self.device = recipe, processes, devices.default_device()
+        self._task, self._draw = task, draw
         self.network = network.to(self.device).train()
         for name, part in network.named_children():
             if name in recipe.preset.fixed:
@@ -47,11 +52,12 @@ class Learner:
         if processes.count > 1:
             self._loss = DistributedDataParallel(self._loss, find_unused_parameters=True)
         self._optimisers = _optimisers(self._weights, recipe.preset)
+        self._example_bytes = self._measure_an_example() if devices.gpu() else 0
 
-    def step(self, number: int, draw: Draw, learning_rate: float) -> float | None:
+    def step(self, number: int, learning_rate: float) -> float | None:
         """The loss, or None if the gradient was not finite, in which case nothing has changed."""
         self.network.zero_grad()
-        loss = sum(self._backward(number, part, draw) for part in range(self.recipe.batches_per_step))
+        loss = sum(self._backward(number, part) for part in range(self.recipe.batches_per_step))
         if not nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True).isfinite():
             for buffer, kept in self._buffers:
                 buffer.copy_(kept)
@@ -67,19 +73,35 @@ class Learner:
                 kept.copy_(buffer)
         return loss
 
-    def _backward(self, number: int, part: int, draw: Draw) -> float:
+    def _backward(self, number: int, part: int) -> float:
         parts = self.recipe.batches_per_step
         # A batch depends on the seed and its own place alone, so a resumed or distributed run repeats it exactly.
         rng = np.random.default_rng([self.recipe.seed, number, self.processes.rank * parts + part, 1])
         generator = torch.cuda.default_generators[self.device.index or 0] if self.device.type == "cuda" else None
         (generator or torch.default_generator).manual_seed(int(rng.integers(2**62)))
-        postponed = isinstance(self._loss, DistributedDataParallel) and part < parts - 1
-        with self._loss.no_sync() if postponed else nullcontext():  # type: ignore[operator]
-            with autocast(self.device):
-                loss = self._loss(draw, rng, self.recipe.preset.batch_size) / parts
-            # Scaling by 0 * loss + 1 hands a loss that is not finite on to the gradient, which all processes share.
-            loss.backward(0 * loss.detach() + 1)
-        return loss.item()
+        examples, total = self._draw(rng, self.recipe.preset.batch_size), 0.0
+        for piece in self._pieces(len(examples)):
+            is_last = part == parts - 1 and piece.stop == len(examples)
+            postponed = isinstance(self._loss, DistributedDataParallel) and not is_last
+            with self._loss.no_sync() if postponed else nullcontext():  # type: ignore[operator]
+                with autocast(self.device):
+                    loss = self._loss(examples[piece.start : piece.stop], rng) * len(piece) / len(examples) / parts
+                # Scaling by 0 * loss + 1 hands a loss that is not finite on to the gradient, which all processes share.
+                loss.backward(0 * loss.detach() + 1)
+            total += loss.item()
+        return total
+
+    def _pieces(self, count: int) -> list[range]:
+        """A batch that is too large for the GPU adds up its gradient piece by piece."""
+        return devices.batches(count, self._example_bytes, self.device) if self._example_bytes else [range(count)]
+
+    def _measure_an_example(self) -> int:
+        """The most that one example's loss keeps for its gradient."""
+        rng, kept = np.random.default_rng(self.recipe.seed), [dict[int, int]() for _ in range(_TRIAL_CROPS)]
+        for sizes in kept:
+            with saved_tensors_hooks(partial(_note_size, sizes), lambda tensor: tensor), autocast(self.device):
+                self._task.loss(self.average, self._draw(rng, 1), rng)
+        return max(sum(sizes.values()) for sizes in kept)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -90,6 +112,11 @@ class Learner:
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
         return {"network": self.network, "average": self.average, **self._optimisers}
+
+
+def _note_size(sizes: dict[int, int], tensor: Tensor) -> Tensor:
+    sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+    return tensor.detach()
 
 
 def _optimisers(weights: Sequence[Tensor], preset: Preset) -> dict[str, torch.optim.Optimizer]:

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from petac.atomic import replacing
 from petac.errors import InputError, ModelError
-from petac.learning.atomic import replacing
 from petac.learning.card import Card
 from petac.learning.curves import add_points
-from petac.learning.device import inference
 from petac.learning.learner import Draw, Learner
+from petac.learning.precision import inference
 from petac.learning.processes import Processes
 from petac.learning.progress import Progress
 from petac.learning.schedule import Recipe, learning_rate
@@ -53,7 +53,7 @@ class Run:
         return self.folder / "checkpoint.pt"
 
     def train(self, network: nn.Module, draw: Draw, held_out: Iterable[Example]) -> None:
-        learner = Learner(self.task, network, self.recipe, self.processes)
+        learner = Learner(self.task, network, draw, self.recipe, self.processes)
         self.folder.mkdir(parents=True, exist_ok=True)
         if self.checkpoint.exists():
             self._resume(learner)
@@ -71,7 +71,7 @@ class Run:
                 middle = self.recipe.spent(progress.step + 0.5, progress.cpu_seconds)
                 errors = [point["error"] for point in progress.errors if point["error"] is not None]
                 rate = learning_rate(self.recipe.preset, middle, errors)
-                loss = learner.step(progress.step, draw, self.processes.agree(rate))
+                loss = learner.step(progress.step, self.processes.agree(rate))
                 skipped = skipped + 1 if loss is None else 0
                 self._count(loss, self.processes.agree(clock() - began))
                 if skipped == _MAX_SKIPPED_IN_A_ROW or (progress.fraction == 1 and progress.loss is None):

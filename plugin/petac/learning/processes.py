@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from torch import cuda, distributed, get_num_threads, multiprocessing, set_num_threads
 
+from petac.atomic import replacing
+from petac.devices import default_device
 from petac.errors import ModelError
-from petac.learning.atomic import replacing
-from petac.learning.device import default_device
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from petac.learning.atomic import write_json
+from petac.atomic import write_json
 
 RUNNING_STATES = ("preparing", "training", "judging")
 

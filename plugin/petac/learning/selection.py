@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from petac.atomic import write_json
 from petac.imaging.volume import Volume
-from petac.learning.atomic import write_json
 
 _THUMBNAIL = 8
 _DIVERSITY = 0.5

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from petac.atomic import write_json
 from petac.errors import InputError, ModelError
 from petac.imaging.files import read_volume
-from petac.learning.atomic import write_json
 from petac.learning.cache import Examples, read_example, write_example
 from petac.learning.rehearsal import is_rehearsal
 from petac.learning.split import patient_key, split_patients

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from petac.atomic import write_json
 from petac.errors import ModelError
-from petac.learning.atomic import write_json
 from petac.learning.task import Split
 
 _ONE_IN = 4

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from petac.atomic import replacing, write_json
+from petac.devices import default_device
 from petac.errors import InputError, ModelError
-from petac.learning.atomic import replacing, write_json
 from petac.learning.card import Card, read_card, read_checked, write_card
 
 if TYPE_CHECKING:  # Listing and rolling back do without torch.
@@ -29,8 +30,6 @@ class ModelStore:
 
     def load(self, task: "Task", name: str | None = None) -> "Model":
         """The model that serves now, or the named one. It is cached and shared: copy it before changing it."""
-        from petac.learning.device import default_device
-
         path = self.path(task.name, name)
         files = [file.stat() for file in (path, path.with_suffix(".json")) if file.is_file()]
         stamp = tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in files)

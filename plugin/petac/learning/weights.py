@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from petac.atomic import replacing
 from petac.errors import ModelError
-from petac.learning.atomic import replacing
 from petac.learning.card import Card, read_checked, write_card
 from petac.learning.task import Task
 

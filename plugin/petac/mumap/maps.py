@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from petac.learning.device import inference
+from petac.learning.precision import inference
 from petac.mumap.fields import largest_part
 from petac.mumap.frame import PIXEL_MM, PLANE_MM
 from petac.mumap.networks import AIR, BONE, Estimate, MumapNetwork, mirrored

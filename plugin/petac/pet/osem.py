@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from petac.pet import gpu
+from petac import devices
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
 from petac.pet.osem_steps import ArraySteps, Steps, gaussian
 from petac.pet.projector import Projector
@@ -101,7 +101,7 @@ class Osem:
 
 
 def _steps(projector: Projector, sigma_voxels: np.ndarray) -> Steps:
-    if device := gpu.tensor_device():
+    if device := devices.gpu():
         from petac.pet.tensor_steps import TensorSteps
 
         return TensorSteps(projector, sigma_voxels, device)

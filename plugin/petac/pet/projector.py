@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from petac.pet import gpu
+from petac import devices
 from petac.pet.kernels import Tilts, project_rays
 from petac.pet.layout import Layout
 from petac.pet.slabs import beam_of, lane_width, slab_rays, through_rings, tilts_of
@@ -47,7 +47,7 @@ class Projector:
     def forward(self, image: np.ndarray, views: slice = ALL_VIEWS) -> np.ndarray:
         if image.shape != self.image_shape:
             raise ValueError(f"the projector takes images of {self.image_shape}, not {image.shape}")
-        if device := gpu.tensor_device():
+        if device := devices.gpu():
             return self._on(device).forward_array(image, views)
         beam = beam_of(self.layout, views)
         if self._is_planar:
@@ -61,7 +61,7 @@ class Projector:
     def adjoint(self, sinogram: np.ndarray, views: slice = ALL_VIEWS) -> np.ndarray:
         if sinogram.shape != (shape := self.sinogram_shape(views)):
             raise ValueError(f"the projector takes sinograms of {shape}, not {sinogram.shape}")
-        if device := gpu.tensor_device():
+        if device := devices.gpu():
             return self._on(device).adjoint_array(sinogram, views)
         beam = beam_of(self.layout, views)
         if self._is_planar:

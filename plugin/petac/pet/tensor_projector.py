@@ -10,18 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from petac.devices import to_tensor
 from petac.pet.layout import Layout, chord_mm
 from petac.pet.slabs import beam_of, slab_rays, through_rings, tilts_of
 from petac.tomo.geometry import Grid, ParallelBeam
 from petac.tomo.rays import bordered
 from petac.tomo.tensor_kernels import Walks, walk_entries, walks_of, with_border, without_border
-from petac.tomo.tensor_matrices import Entries, batches, multiply
+from petac.tomo.tensor_matrices import Entries, blocks, multiply
 
 _HOST = torch.device("cpu")
-
-
-def to_tensor(values: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.require(values, np.float32, ["C", "W"])).to(device)
 
 
 def dense_product(left: Tensor, right: Tensor) -> Tensor:
@@ -83,12 +80,12 @@ class TensorProjector:
     def _view_batches(self, beam: ParallelBeam) -> list[range]:
         layout, slabs = self._layout, len(self._slab_mm)
         a_line = max(2 * max(self._grid.shape), slabs * self._to_lanes.shape[1], layout.tof_bins * layout.planes)
-        return batches(beam.shape[0], layout.bins * a_line, self._device)
+        return blocks(beam.shape[0], layout.bins * a_line, self._device)
 
     def _heights(self, views: range) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
         """Some planes, with `[view, bin, slab, plane]`: the lanes below and above the line, and the upper's share."""
         count, bins, slabs, lanes = self._slabs_shape(views)
-        for batch in batches(self._layout.planes, count * bins * slabs, self._device):
+        for batch in blocks(self._layout.planes, count * bins * slabs, self._device):
             planes, shape = slice(batch.start, batch.stop), (count, bins, slabs, len(batch))
             height = (self._lanes[planes] - self._slab_mm[:, None] * self._slopes[..., planes]).clamp(0, lanes - 1)
             lower = height.long().clamp(max=lanes - 2)

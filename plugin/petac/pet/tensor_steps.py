@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from petac import devices
 from petac.pet.osem_steps import gaussian
 from petac.pet.projector import Projector
-from petac.pet.tensor_projector import TensorProjector, dense_product, to_tensor
-from petac.tomo.tensor_matrices import memory_bytes
+from petac.pet.tensor_projector import TensorProjector, dense_product
 
 _KEPT_SHARE = 1 / 16
 """Of the device's memory, for each of counts, sensitivity, attenuation, randoms and scatter."""
@@ -24,10 +24,10 @@ class TensorSteps:
         }
 
     def keep(self, values: np.ndarray) -> np.ndarray | Tensor:
-        return self.put(values) if values.nbytes < _KEPT_SHARE * memory_bytes(self._device) else values
+        return self.put(values) if values.nbytes < _KEPT_SHARE * devices.memory_bytes(self._device) else values
 
     def put(self, values: np.ndarray | Tensor) -> Tensor:
-        return values if isinstance(values, Tensor) else to_tensor(values, self._device)
+        return values if isinstance(values, Tensor) else devices.to_tensor(values, self._device)
 
     def get(self, values: Tensor) -> np.ndarray:
         return values.cpu().numpy()

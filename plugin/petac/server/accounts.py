@@ -9,8 +9,8 @@ from enum import StrEnum
 
 from filelock import FileLock
 
+from petac.atomic import write_json
 from petac.errors import InputError
-from petac.learning.atomic import write_json
 from petac.server.site import Site, read_json
 
 MIN_PASSWORD_LENGTH = 10

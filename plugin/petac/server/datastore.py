@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
+from petac.atomic import write_json
 from petac.errors import InputError
 from petac.imaging.ct import CtScan, read_ct
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.volume import Volume
-from petac.learning.atomic import write_json
 from petac.pet.read import read_sinogram
 from petac.server.case import Case, Kind, Source, check_id
 from petac.server.errors import ConflictError, NotFoundError, SourceError

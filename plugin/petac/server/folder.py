@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from petac.atomic import write_json
 from petac.errors import InputError
 from petac.imaging.dicom.ct_header import objection
 from petac.imaging.dicom.series import find_series
 from petac.imaging.files import name_of
-from petac.learning.atomic import write_json
 from petac.server.case import Case, make_key
 from petac.server.errors import ConflictError, SourceError
 from petac.server.formats import dicom_case, digest, kind_of, parts_of

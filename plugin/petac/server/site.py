@@ -13,8 +13,8 @@ from typing import Any
 
 from platformdirs import user_data_path
 
+from petac.atomic import flush, make_parents, write_json
 from petac.errors import InputError
-from petac.learning.atomic import flush, make_parents, write_json
 from petac.server.case import Case, make_key
 
 FORMAT = 1

@@ -19,6 +19,8 @@ from petac.tomo.resampling import to_even_parallel
 
 Operator = Callable[[Tensor], Tensor]
 
+_KERNELS_FOR_CPU_TENSORS = True  # without them, the CPU runs the code that CUDA does
+
 
 def project(image: Tensor, grid: Grid, beam: Beam) -> Tensor:
     return _Linear.apply(image.float(), *_projection_pair(grid, beam))
@@ -75,7 +77,7 @@ def _on_any_device(
     result_shape: tuple[int, int],
 ) -> Operator:
     def operator(values: Tensor) -> Tensor:
-        if values.is_cpu:
+        if values.is_cpu and _KERNELS_FOR_CPU_TENSORS:
             array = values.detach().numpy()
             return torch.from_numpy(in_batches(partial(on_arrays, **geometry), array, shape, result_shape))
         planes = values.flatten(2) if values.ndim > 2 else values[..., None]

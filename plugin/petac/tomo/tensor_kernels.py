@@ -9,14 +9,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from petac.tomo import tensor_sampling
 from petac.tomo.geometry import Beam, Grid, ParallelBeam
 from petac.tomo.kernels import FRACTION_BITS, ONE
 from petac.tomo.rays import BORDER, bordered, ray_bundles
 from petac.tomo.smear import view_table
-from petac.tomo.tensor_matrices import Entries, batches, multiply
+from petac.tomo.tensor_matrices import Entries, blocks, multiply
+
+_PLANES_WORTH_A_MATRIX = 8
 
 
 def project(image: Tensor, grid: Grid, beam: Beam) -> Tensor:
+    if image.shape[2] < _PLANES_WORTH_A_MATRIX:
+        return tensor_sampling.project(image, grid, beam)
     return _gather(with_border(image), _ray_entries, grid, beam, beam.shape, 2 * max(grid.shape))
 
 
@@ -25,6 +30,8 @@ def backproject(sinogram: Tensor, grid: Grid, beam: Beam) -> Tensor:
 
 
 def smear(sinogram: Tensor, grid: Grid, beam: ParallelBeam) -> Tensor:
+    if sinogram.shape[2] < _PLANES_WORTH_A_MATRIX:
+        return tensor_sampling.smear(sinogram, grid, beam)
     _, margin = view_table(grid, beam)
     return _gather(pad(sinogram, (0, 0, margin, margin)), _pixel_entries, grid, beam, grid.shape, 2 * beam.shape[0])
 
@@ -77,15 +84,15 @@ def _gather(
     source: Tensor, entries: Callable[..., Entries], grid: Grid, beam: Beam, shape: tuple[int, int], taps: int
 ) -> Tensor:
     flat = source.flatten(0, 1)
-    blocks = [multiply(flat, entries, grid, beam, rows) for rows in batches(prod(shape), taps, flat.device)]
-    return torch.cat(blocks).unflatten(0, shape)
+    parts = [multiply(flat, entries, grid, beam, rows) for rows in blocks(prod(shape), taps, flat.device)]
+    return torch.cat(parts).unflatten(0, shape)
 
 
 def _scatter(
     source: Tensor, entries: Callable[..., Entries], grid: Grid, beam: Beam, shape: tuple[int, int], taps: int
 ) -> Tensor:
     flat, result = source.flatten(0, 1), source.new_zeros(prod(shape), source.shape[2])
-    for rows in batches(len(flat), taps, flat.device):
+    for rows in blocks(len(flat), taps, flat.device):
         result += multiply(flat[rows.start : rows.stop], entries, grid, beam, rows, transposed=True)
     return result.unflatten(0, shape)
 

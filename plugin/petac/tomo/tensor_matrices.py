@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-_BYTES_AN_ELEMENT = 512
-"""Of the device's memory. Sorting a block's entries takes about an eighth of that."""
+from petac import devices
+
+_BYTES_AN_ENTRY = 64
 _KEPT_SHARE = 1 / 8
 
 
@@ -35,15 +36,9 @@ _kept: OrderedDict[Hashable, _Matrix] = OrderedDict()
 _lock = threading.Lock()
 
 
-def memory_bytes(device: torch.device) -> int:
-    """CPU tensors get a small card's."""
-    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 2 << 30
-
-
-def batches(count: int, elements_each: int, device: torch.device) -> list[range]:
-    """`range(count)`, in pieces whose temporaries fit the device."""
-    size = max(memory_bytes(device) // (_BYTES_AN_ELEMENT * elements_each), 1)
-    return [range(first, min(first + size, count)) for first in range(0, count, size)]
+def blocks(count: int, entries_each: int, device: torch.device) -> list[range]:
+    """`range(count)`, in pieces whose entries can be sorted on the device."""
+    return devices.batches(count, _BYTES_AN_ENTRY * entries_each, device)
 
 
 def multiply(values: Tensor, entries: Callable[..., Entries], *geometry: Hashable, transposed: bool = False) -> Tensor:
@@ -55,7 +50,7 @@ def multiply(values: Tensor, entries: Callable[..., Entries], *geometry: Hashabl
             matrix = _kept[key]
         else:
             matrix = _kept[key] = _compressed(entries(*geometry, values.device), transposed)
-            excess = sum(map(_bytes, _kept.values())) - _KEPT_SHARE * memory_bytes(values.device)
+            excess = sum(map(_bytes, _kept.values())) - _KEPT_SHARE * devices.memory_bytes(values.device)
             while excess > 0:
                 excess -= _bytes(_kept.popitem(last=False)[1])
     # This is a sparse product that takes 32-bit indices, adds in a fixed order and stays float32 under autocast.

@@ -14,10 +14,9 @@ from petac.ct.simulator.canvas import Canvas
 from petac.ct.simulator.implants import Insert
 from petac.ct.simulator.spectra import BONE, WATER, detected_spectrum, mu_per_mm
 from petac.learning.draws import log_uniform
-from petac.tomo.fbp import fbp
 from petac.tomo.filters import Window
 from petac.tomo.geometry import FanBeam, Grid
-from petac.tomo.projector import project
+from petac.tomo.on_device import fbp, project
 
 # Views for each pixel of the image's side, the bin in pixels, and the source's distance in image widths.
 # They are few, so that their ray tables are built once.

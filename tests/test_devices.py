@@ -10,14 +10,20 @@ import numpy as np
 import pytest
 import torch
 
+from petac import devices
+from petac.ct.mar import correct_ct
+from petac.ct.simulate import simulate_phantom
 from petac.errors import InputError
-from petac.pet import gpu, tensor_steps
+from petac.learning.learner import Learner
+from petac.learning.processes import Processes
+from petac.learning.schedule import Recipe
 from petac.pet.layout import Layout
 from petac.pet.osem import osem
 from petac.pet.projector import Projector, attenuation_factors
 from petac.pet.simulate import Protocol, simulate_scan
-from petac.tomo import tensor_matrices
+from petac.tomo import differentiable
 from petac.tomo.geometry import Grid
+from tests.learning.toy import ToyTask, draw
 from tests.pet.phantoms import FULL, GRID, REBINNED, SCANNER, TOF, cylinder, noisy, scan, scanner_bead
 
 LAYOUTS = {
@@ -37,11 +43,11 @@ def on_tensors(request, monkeypatch):
     @contextmanager
     def context():
         with monkeypatch.context() as patch, torch.device("meta"), torch.autocast("cpu"):
-            patch.setattr(gpu, "tensor_device", lambda: torch.device("cpu"))
+            patch.setattr(devices, "gpu", lambda: torch.device("cpu"))
             patch.setattr(torch.Tensor, "__array__", None)
             patch.setattr(torch.Tensor, "__array_wrap__", None)
-            for module in (tensor_matrices, tensor_steps):
-                patch.setattr(module, "memory_bytes", lambda _: request.param)
+            patch.setattr(devices, "memory_bytes", lambda _: request.param)
+            patch.setattr(differentiable, "_KERNELS_FOR_CPU_TENSORS", False)
             yield
 
     return context
@@ -85,13 +91,57 @@ def test_a_simulated_scan_matches(on_tensors):
     assert_same(sinogram.counts, simulate_scan(*inputs, np.random.default_rng(0)).counts)
 
 
+def test_a_simulated_ct_matches(on_tensors):
+    with on_tensors():
+        scan = simulate_phantom("hip", np.random.default_rng(0), size=96)
+    reference = simulate_phantom("hip", np.random.default_rng(0), size=96)
+    np.testing.assert_allclose(scan.ct.values, reference.ct.values, atol=1)
+    assert np.abs(scan.ct.values - scan.truth.values)[scan.metal.values == 0].max() > 200
+
+
+@pytest.mark.parametrize("method", ["nmar", "dlp", "dli"])
+def test_a_corrected_ct_matches(method, on_tensors):
+    ct = simulate_phantom("hip", np.random.default_rng(0), size=96).ct
+    ct = replace(ct, affine=np.diag([1.0, 1.0, 3.0, 1.0]))
+    reference = correct_ct(ct, method)
+    with on_tensors():
+        result = correct_ct(ct, method)
+    assert result.corrected_slices == [0]
+    assert np.count_nonzero(result.metal.values != reference.metal.values) <= 1
+    assert np.abs(result.ct.values - reference.ct.values).mean() < 1  # in HU, from bfloat16's rounding
+
+
+def test_a_batch_too_large_for_the_card_is_taken_in_pieces_with_the_same_gradient(monkeypatch):
+    class Uncropped(ToyTask):
+        def loss(self, network, examples, rng):
+            sizes.append(len(examples))
+            with torch.autocast("cpu", enabled=False):
+                return super().loss(network, examples, np.random.default_rng(0))
+
+    def step():
+        torch.manual_seed(0)
+        network, preset = Uncropped().build({"width": 4}), replace(ToyTask.presets["default"], batch_size=5)
+        learner = Learner(Uncropped(), network, draw, Recipe(preset), Processes())
+        sizes.clear()
+        return learner.step(0, 0.0), [weight.grad for weight in network.parameters()]
+
+    sizes = []
+    monkeypatch.setenv("PETAC_DEVICE", "cpu")
+    whole = step()
+    assert sizes == [5]
+    monkeypatch.setattr(devices, "gpu", lambda: torch.device("cpu"))
+    monkeypatch.setattr(devices, "memory_bytes", lambda _: 20_000)  # an eighth holds two examples of about 1 kB
+    torch.testing.assert_close(step(), whole, rtol=1e-5, atol=1e-6)
+    assert sizes == [2, 2, 1]
+
+
 def test_the_gpu_is_chosen_unless_another_device_is_named(monkeypatch):
-    monkeypatch.setattr(gpu, "_has_driver", lambda: True)
+    monkeypatch.setattr(devices, "_has_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     for name, device in [("", torch.device("cuda:0")), ("cuda:1", torch.device("cuda:1")), ("cpu", None)]:
         monkeypatch.setenv("PETAC_DEVICE", name)
-        assert gpu.tensor_device() == device
+        assert devices.gpu() == device
     monkeypatch.setenv("PETAC_DEVICE", "cuda:2")
     with pytest.raises(InputError, match="no device 'cuda:2'"):
         Projector(REBINNED, GRID).forward(cylinder())
@@ -100,10 +150,10 @@ def test_the_gpu_is_chosen_unless_another_device_is_named(monkeypatch):
 def test_reconstruction_on_the_cpu_does_not_import_torch():
     script = """
 import sys
-from petac.pet import gpu
+from petac import devices
 from petac.pet.reconstruct import reconstruct
 from tests.pet.phantoms import GRID, cylinder, scan
-gpu._has_driver = lambda: False
+devices._has_driver = lambda: False
 reconstruct(scan(cylinder()), GRID, None)
 print("torch" in sys.modules)
 """

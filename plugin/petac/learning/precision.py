@@ -1,24 +1,10 @@
-"""Where networks run, and at what precision."""
+"""The precision that networks run at."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
-
-from petac.errors import InputError
-
-
-def default_device() -> torch.device:
-    """The device that PETAC_DEVICE names, or else this process's GPU, or else the CPU."""
-    gpu = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-    name = os.environ.get("PETAC_DEVICE") or (gpu if torch.cuda.is_available() else "cpu")
-    available = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
-    available += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name not in available:
-        raise InputError(f"There is no device {name!r} on this machine: choose from {', '.join(available)}.")
-    return torch.device(gpu if name == "cuda" else name)
 
 
 def autocast(device: torch.device) -> torch.autocast:

@@ -1,6 +1,6 @@
 import os
 
-from petac.learning.atomic import write_json
+from petac.atomic import write_json
 
 
 def test_the_content_is_flushed_before_it_gets_its_name_and_each_changed_folder_after(tmp_path, monkeypatch):
