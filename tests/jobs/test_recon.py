@@ -75,6 +75,14 @@ def test_other_methods_agree_and_say_that_units_are_relative(recon, tmp_path, wo
     assert "Units are relative" in (folder / "report.html").read_text()
 
 
+def test_randoms_found_in_the_tails_are_listed_among_the_corrections(recon, tmp_path):
+    randoms = 0.3 * SCAN.counts.mean() * SCAN.sensitivity / SCAN.sensitivity.mean()
+    write_sinogram(replace(SCAN, counts=SCAN.counts + randoms), tmp_path / "scan.zip")
+    folder = recon("--mu", tmp_path / "mu.nii.gz", "--rebin", "--dicom")
+    assert json.loads((folder / "report.json").read_text())["figures"]["Corrections"] == "attenuation, randoms, scatter"
+    assert pydicom.dcmread(folder / "dicom/0001.dcm").CorrectedImage == ["ATTN", "SCAT", "RAN"]
+
+
 def test_a_ct_gives_the_map_and_its_study(recon, tmp_path):
     ct = to_lps(MAP.with_values(np.rint(1000 * cylinder() - 1000).astype(np.int16)))
     write_instances(volume_series(ct, "ct", study := new_study("patient", "key"), "CT"), tmp_path / "ct")

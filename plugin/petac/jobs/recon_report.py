@@ -45,7 +45,7 @@ class ReconOutcome:
         ours = {
             "attenuation": self.mu is not None,
             "scatter": self.result.scatter is not None,
-            "randoms": sinogram.randoms is not None,
+            "randoms": self.result.randoms_corrected,
             "normalisation": sinogram.has_norm,
             "decay": self.calibration is not None,
         }

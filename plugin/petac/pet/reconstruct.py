@@ -59,6 +59,8 @@ class Reconstruction:
     survival: np.ndarray | None = None
     scatter: ScatterEstimate | None = None
     warnings: list[str] = field(default_factory=list)
+    randoms_corrected: bool = False
+    """With the sinogram's own randoms, or with those found in the tails."""
 
     @property
     def scatter_fraction(self) -> float | None:
@@ -96,7 +98,8 @@ def reconstruct(
     else:
         model = Osem(sinogram, grid, survival, settings.subsets, settings.psf_fwhm_mm)
         image = model.run(settings.iterations, background, progress=progress)
-    return Reconstruction(blur(image, settings.filter_fwhm_mm, layout, grid), survival, scatter, warnings)
+    image = blur(image, settings.filter_fwhm_mm, layout, grid)
+    return Reconstruction(image, survival, scatter, warnings, sinogram.randoms is not None)
 
 
 def estimate_scatter(sinogram: Sinogram, grid: Grid, mu_per_cm: np.ndarray, survival: np.ndarray) -> ScatterEstimate:
