@@ -22,9 +22,11 @@ from petac.imaging.files import read_volume, write_volume
 from petac.imaging.resample import resample
 from petac.imaging.volume import Volume
 from petac.jobs.scoring import ct_uncertainty
+from petac.learning.similarity import dice
 from petac.learning.store import ModelStore
 from petac.mumap.library import patients
 from petac.mumap.loss import CLASS_EDGES_PER_CM
+from petac.mumap.metrics import mu_error_pct
 from petac.mumap.predict import predict_mumap, uncorrected_image
 from petac.mumap.scans import Setup, draw_case
 from petac.pet.layout import Layout
@@ -112,16 +114,14 @@ def errors(model: str, case: KnownCase, store: ModelStore) -> dict[str, float]:
     """The error of the image, the share of the bone's or the metal's Dice that is lacking, and the model's doubt."""
     if model == "sino2mumap":
         mumap = predict_mumap(read_sinogram(case.path, rebinned=True), store=store)
-        head = np.maximum(mumap.mu.values, case.truth.values) > CLASS_EDGES_PER_CM[0]
-        error = 100 * abs(mumap.mu.values - case.truth.values)[head].mean() / case.truth.values[head].mean()
+        error = mu_error_pct(mumap.mu.values, case.truth.values)
         found, true, doubt = mumap.labels.values == 2, case.label.values == 2, mumap.score
     else:
         result = correct_ct(read_volume(case.path), model.removesuffix("_mar"), kvp=KVP, store=store)
         found, true, doubt = result.metal.values > 0, case.label.values > 0, ct_uncertainty(result)
         tissue = (case.truth.values > -500) & ~ndimage.maximum_filter(true, (5, 5, 1)) & true.any((0, 1))
         error = np.sqrt(np.mean((result.ct.values.astype(float) - case.truth.values)[tissue] ** 2))
-    dice = 2 * (found & true).sum() / (found.sum() + true.sum())
-    return {"error": float(error), "dice_lacking": float(1 - dice), "uncertainty": doubt}
+    return {"error": float(error), "dice_lacking": 1 - dice(found, true), "uncertainty": doubt}
 
 
 def _classes(mu_per_cm: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from petac.ct.planes import grown
 from petac.ct.simulate import SimulatedSlice, simulate_slice
 from petac.imaging.hounsfield import CT_CEILING_HU
 from petac.imaging.volume import Volume
+from petac.learning.similarity import dice, ssim
 from petac.learning.store import ModelStore
 
 UNCORRECTED = "uncorrected"
@@ -34,7 +35,9 @@ def image_figures(hu: np.ndarray, truth: np.ndarray, metal: np.ndarray) -> dict[
     where = ndimage.binary_fill_holes(truth > -500) & (ndimage.distance_transform_edt(~metal) > 2)
     hu, truth = (np.clip(image, -1024, CT_CEILING_HU).astype(np.float32) for image in (hu, truth))
     rmse_hu = max(float(np.sqrt(np.mean((hu - truth)[where] ** 2))), 1e-3)
-    return {"rmse_hu": rmse_hu, "psnr_db": 20 * np.log10(4095 / rmse_hu), "ssim": float(_ssim(hu, truth)[where].mean())}
+    low, high = SSIM_WINDOW_HU
+    alike = ssim(hu.clip(low, high) - low, truth.clip(low, high) - low, high - low, radius=6)
+    return {"rmse_hu": rmse_hu, "psnr_db": 20 * np.log10(4095 / rmse_hu), "ssim": float(alike[where].mean())}
 
 
 def score_scans(
@@ -53,9 +56,9 @@ def score_scans(
             row = case | {"method": name} | image_figures(result.ct.values[..., 0], scan.truth, scan.metal)
             expected_hu = result.uncertainty.values[..., 0][(scan.truth > -500) & ~scan.metal]
             row["uncertainty_hu"] = float(np.sqrt(np.mean(expected_hu**2)))
-            yield (
-                row if model else row | _metal_figures(result.metal.values[..., 0] > 0, result.mu.values[..., 0], scan)
-            )
+            if not model:
+                row |= _metal_figures(result.metal.values[..., 0] > 0, result.mu.values[..., 0], scan)
+            yield row
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, Any]:
@@ -87,14 +90,6 @@ def _mean_and_deviation(values: list[float]) -> str:
 def _metal_figures(metal: np.ndarray, mu_per_cm: np.ndarray, scan: SimulatedSlice) -> dict[str, float]:
     near = grown(scan.metal | metal, 3)
     return {
-        "metal_dice": float(2 * (metal & scan.metal).sum() / (metal.sum() + scan.metal.sum())),
+        "metal_dice": dice(metal, scan.metal),
         "metal_mu_error_pct": float(100 * abs(mu_per_cm[near].sum() / scan.mu_per_cm[near].sum() - 1)),
     }
-
-
-def _ssim(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    a, b = ((np.clip(image, *SSIM_WINDOW_HU) - SSIM_WINDOW_HU[0]) / np.ptp(SSIM_WINDOW_HU) for image in (first, second))
-    mean_a, mean_b, power, cross = (ndimage.gaussian_filter(image, 1.5) for image in (a, b, a * a + b * b, a * b))
-    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
-    brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
-    return brightness * (2 * (cross - product) + 0.03**2) / (power - squares + 0.03**2)

@@ -19,12 +19,13 @@ from petac.ct.scanner_fit import Fit, fit_scanner
 from petac.ct.simulate import scan_with
 from petac.ct.simulator import implants
 from petac.ct.simulator.anatomy import lay_on
-from petac.ct.simulator.canvas import Canvas, direction
+from petac.ct.simulator.canvas import Canvas, turn_and_stretch
 from petac.ct.simulator.disguise import disguise
 from petac.ct.simulator.implants import Insert
 from petac.ct.simulator.scanner import CtScanner
 from petac.ct.tasks import DliTask
 from petac.errors import InputError
+from petac.imaging.ct import read_ct
 from petac.imaging.hounsfield import AIR_HU
 from petac.learning.rehearsal import for_rehearsal
 from petac.learning.store import ModelStore
@@ -41,8 +42,6 @@ _UNFITTED_SHARE = 0.1
 
 def site_examples(case: SiteCase, rng: np.random.Generator, with_masks: bool) -> Iterator[Example]:
     """Labelled slices, if wanted, in turn with simulated ones and those for rehearsal, for as long as any lasts."""
-    from petac.imaging.ct import read_ct
-
     scan = read_ct(case.source)
     values, frame = scan.hu.values, Frame.around(scan.hu.values.shape, scan.hu.spacing_mm)
     mask = scan.place_mask(case.label) if case.label else np.zeros(values.shape, bool)
@@ -93,8 +92,7 @@ def _fit(example: Example, outline: np.ndarray) -> Fit:
 
 def _like_the_sites(patient: Canvas, outline: np.ndarray, fit: Fit, rng: np.random.Generator) -> Example:
     """With the implant turned, resized, perhaps mirrored, and moved to anywhere in the tissue."""
-    cos, sin = direction(rng.uniform(0, 2 * np.pi))
-    matrix = np.array([[cos, -sin], [sin, cos]]) * rng.uniform(0.87, 1.15, 2) * [rng.choice([-1, 1]), 1]
+    matrix = turn_and_stretch(rng.uniform(0, 2 * np.pi), rng.uniform(0.87, 1.15, 2), rng)
     depth = ndimage.uniform_filter((patient.values > -200) * np.float32(1), 25)
     place, pivot = rng.choice(np.argwhere(depth >= 0.9 * depth.max())), rng.choice(np.argwhere(outline > 0))
     cover = _steepened(ndimage.affine_transform(_cover(outline), matrix, pivot - matrix @ place, order=1), 1.3)

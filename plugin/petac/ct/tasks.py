@@ -44,7 +44,7 @@ class _MarTask(Task):
         return simulated_example(simulate_slice(anatomy, split, rng), rng)
 
     def learn_from(self, case: SiteCase, rng: np.random.Generator) -> Iterator[Example]:
-        from petac.ct.site_examples import site_examples
+        from petac.ct.site_examples import site_examples  # reads users' files, which a bare machine need not
 
         return site_examples(case, rng, with_masks=isinstance(self, DliTask))
 
@@ -130,13 +130,11 @@ def _grain_loss(network: ImageNetwork, findings: Findings, batch: Batch, rng: np
 
     def piece(images: Tensor) -> Tensor:
         coarseness = size // images.shape[-1]
-        return images[:1, :, x // coarseness :, y // coarseness :][
-            ..., : _GRAIN_CROP // coarseness, : _GRAIN_CROP // coarseness
-        ]
+        side = _GRAIN_CROP // coarseness
+        return images[:1, :, x // coarseness :, y // coarseness :][..., :side, :side]
 
-    batch = {name: piece(batch[name]) for name in ("ct", "nmar", "truth", "kind", "bright", "nearness")} | {
-        "known": batch["known"][:1]
-    }
+    pieces = {name: piece(batch[name]) for name in ("ct", "nmar", "truth", "kind", "bright", "nearness")}
+    batch = pieces | {"known": batch["known"][:1]}
     hu, weight = network.with_grain(Findings(*map(piece, findings)), batch), tissue_weight(batch)
     return 0.3 * (image_loss(hu, batch, weight) + 8 * structure_loss(hu, batch, weight) + texture_loss(hu, batch) / 3)
 

@@ -15,8 +15,8 @@ from torch.nn import functional
 class UNet(nn.Module):
     """[batch, channel, height, width] of any size in and out. It starts as the zero function.
 
-    `widths` are the channels of each level, best in multiples of 16. With `patch` > 1 the first level already works on
-    patches of that many pixels a side, which keeps the full resolution at a fraction of the cost. Every level has
+    `widths` are the channels of each level, best in multiples of 16. The first level already works on
+    patches of `patch` pixels a side, which keeps the full resolution at a fraction of the cost. Every level has
     a block on the way down and one on the way up; `extra_blocks` adds more on the way down.
     """
 
@@ -25,9 +25,9 @@ class UNet(nn.Module):
         inputs: int,
         outputs: int,
         widths: Sequence[int],
-        patch: int = 1,
-        deep_blocks: int = 1,
-        extra_blocks: Sequence[int] = (),
+        patch: int,
+        deep_blocks: int,
+        extra_blocks: Sequence[int],
     ) -> None:
         super().__init__()
         self.patch = patch
@@ -53,7 +53,7 @@ class UNet(nn.Module):
         height, width = images.shape[2:]
         if height % self.multiple or width % self.multiple:
             images = functional.pad(images, (0, -width % self.multiple, 0, -height % self.multiple), mode="replicate")
-        patches = functional.pixel_unshuffle(images, self.patch) if self.patch > 1 else images
+        patches = functional.pixel_unshuffle(images, self.patch)
         features = self.stem(patches.contiguous(memory_format=torch.channels_last))
         skips = []
         for encoder, extra, down in zip(self.encoders, self.extras, self.downs, strict=True):
@@ -62,10 +62,7 @@ class UNet(nn.Module):
         features = self.bottom(features)
         for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
             features = decoder(functional.interpolate(up(features), scale_factor=2.0).add_(skips.pop()))
-        result = self.head(features)
-        return (functional.pixel_shuffle(result, self.patch) if self.patch > 1 else result)[
-            ..., :height, :width
-        ].float()
+        return functional.pixel_shuffle(self.head(features), self.patch)[..., :height, :width].float()
 
 
 class _Residual(nn.Module):

@@ -12,7 +12,7 @@ from petac.imaging.resample import resample, resample_labels
 from petac.imaging.volume import Volume
 from petac.mumap.fields import ellipsoid
 from petac.mumap.loss import CLASS_EDGES_PER_CM
-from petac.mumap.metrics import label_figures, regional_bias_pct, suvr_figures
+from petac.mumap.metrics import label_figures, mu_error_pct, regional_bias_pct, suvr_figures
 from petac.mumap.networks import BONE
 from petac.mumap.predict import MumapResult, predict_mumap
 from petac.mumap.scans import Case, Setup, draw_case, draw_setup
@@ -43,8 +43,10 @@ class Cohort:
     def draw(self, number: int) -> tuple[Setup, Case, np.random.Generator]:
         rng = np.random.default_rng([_SEED, self.seed, number])
         setup = draw_setup(rng, self.scanner, tof=self.tof)
-        options = {"craniectomy": self.craniectomy, "tracer": self.tracer, "patient": number}
-        return setup, draw_case(setup, self.anatomy, "test", rng, **options), rng  # type: ignore[arg-type]
+        case = draw_case(
+            setup, self.anatomy, "test", rng, craniectomy=self.craniectomy, tracer=self.tracer, patient=number
+        )
+        return setup, case, rng
 
 
 def score_scans(cohort: Cohort, models: Sequence[str], *, pet: bool = True) -> Iterator[Row]:
@@ -101,9 +103,7 @@ def summarise(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
 def _map_figures(result: MumapResult, case: Case) -> dict[str, float]:
     truth, grid = case.mu.values, (case.mu.values.shape, case.mu.affine)
     labels, mu = resample_labels(result.labels, *grid).values, resample(result.mu, *grid).values
-    head = np.maximum(mu, truth) > CLASS_EDGES_PER_CM[0]
-    figures = label_figures(labels, truth)
-    figures |= {"mu_error_pct": 100 * abs(mu - truth)[head].sum() / truth[head].sum(), "score": result.score}
+    figures = label_figures(labels, truth) | {"mu_error_pct": mu_error_pct(mu, truth), "score": result.score}
     if (defect := case.subject.defect).any():
         doubt = resample(result.uncertainty, *grid).values
         intact = (truth > CLASS_EDGES_PER_CM[1]) & (case.subject.head_mm[2] > -30)

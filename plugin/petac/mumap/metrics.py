@@ -1,8 +1,8 @@
 """How close a predicted map is to the true one: as labels, and through the PET that each gives."""
 
 import numpy as np
-from scipy import ndimage
 
+from petac.learning.similarity import dice, ssim
 from petac.mumap.loss import CLASS_EDGES_PER_CM
 
 CLASSES = ("air", "soft_tissue", "bone")
@@ -20,10 +20,16 @@ def label_figures(labels: np.ndarray, true_mu_per_cm: np.ndarray) -> dict[str, f
             f"{name}_accuracy": float(np.mean(found == wanted)),
             f"{name}_precision": hits / max(found.sum(), 1),
             f"{name}_recall": hits / max(wanted.sum(), 1),
-            f"{name}_dice": 2 * hits / max(found.sum() + wanted.sum(), 1),
+            f"{name}_dice": dice(found, wanted),
             f"{name}_iou": hits / max((found | wanted).sum(), 1),
         }
     return figures
+
+
+def mu_error_pct(mu_per_cm: np.ndarray, true_mu_per_cm: np.ndarray) -> float:
+    """The absolute error over the head in either map, against the true mu there."""
+    head = np.maximum(mu_per_cm, true_mu_per_cm) > CLASS_EDGES_PER_CM[0]
+    return float(100 * abs(mu_per_cm - true_mu_per_cm)[head].sum() / true_mu_per_cm[head].sum())
 
 
 def regional_bias_pct(image: np.ndarray, reference: np.ndarray, brain: np.ndarray) -> np.ndarray:
@@ -42,13 +48,5 @@ def suvr_figures(
     As in the paper, SSIM has a Gaussian window of 5 by 5 pixels and a dynamic range of 5.
     """
     a, b = (values / values[cerebellum].mean() for values in (image, reference))
-
-    def local(values: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(values, 1.5, radius=2, axes=(0, 1))
-
-    mean_a, mean_b = local(a), local(b)
-    squares, product = mean_a**2 + mean_b**2, mean_a * mean_b
-    small, large = (0.01 * _SUVR_RANGE) ** 2, (0.03 * _SUVR_RANGE) ** 2
-    structure = (2 * (local(a * b) - product) + large) / (local(a * a + b * b) - squares + large)
-    ssim = (2 * product + small) / (squares + small) * structure
-    return {"suvr_mse": float(np.mean((a - b)[where] ** 2)), "suvr_ssim": float(ssim[where].mean())}
+    alike = ssim(a, b, _SUVR_RANGE, radius=2)
+    return {"suvr_mse": float(np.mean((a - b)[where] ** 2)), "suvr_ssim": float(alike[where].mean())}

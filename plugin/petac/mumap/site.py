@@ -14,6 +14,7 @@ from petac.imaging.ct import read_ct
 from petac.imaging.hounsfield import AIR_HU
 from petac.imaging.volume import Volume
 from petac.learning.rehearsal import for_rehearsal
+from petac.learning.similarity import dice
 from petac.learning.task import Example, SiteCase
 from petac.mumap.cranium import Head, prepare_head
 from petac.mumap.fields import largest_part, positions_mm, sample
@@ -140,6 +141,9 @@ def register(moving: Volume, fixed: Volume) -> Volume:
         matrix = to_moving(pose)
         return sample(source, matrix[:3, :3] @ points + matrix[:3, 3:]) - target
 
+    def slopes(pose: np.ndarray, *arguments: Volume | np.ndarray) -> np.ndarray:
+        return optimize.approx_fprime(pose, misfit, 0.1, *arguments)
+
     # The two may share a frame of reference, or the CT may lie anywhere.
     poses = [np.zeros(6), np.r_[0, 0, 0, _middle_of_cranium(moving) - middle]]
     for sigma_mm in (8.0, 2.0):
@@ -147,10 +151,6 @@ def register(moving: Volume, fixed: Volume) -> Volume:
             v.with_values(ndimage.gaussian_filter(v.values, sigma_mm / v.spacing_mm)) for v in (moving, fixed)
         )
         arguments = source, sample(target, points)
-
-        def slopes(pose: np.ndarray, *arguments: Volume | np.ndarray) -> np.ndarray:
-            return optimize.approx_fprime(pose, misfit, 0.1, *arguments)
-
         fits = [optimize.least_squares(misfit, pose, slopes, max_nfev=25, args=arguments) for pose in poses]
         poses = [min(fits, key=lambda fit: fit.cost).x]
     return Volume(moving.values, np.linalg.inv(to_moving(poses[0])) @ moving.affine)
@@ -177,7 +177,7 @@ def _holds(volume: Volume, points_mm: np.ndarray) -> np.ndarray:
 def _check_plausible(given: np.ndarray, seen: np.ndarray, what: str) -> None:
     """By the outline, which the scan itself shows. The model's bone is no judge: it may be what needs mending."""
     head, outline = given > CLASS_EDGES_PER_CM[0], seen > CLASS_EDGES_PER_CM[0]
-    if (dice := 2 * (head & outline).sum() / max(head.sum() + outline.sum(), 1)) < _LEAST_HEAD_DICE:
-        raise InputError(f"the {what} does not match the PET: the two outlines overlap by a Dice of only {dice:.2f}")
+    if (overlap := dice(head, outline)) < _LEAST_HEAD_DICE:
+        raise InputError(f"the {what} does not match the PET: the two outlines overlap by a Dice of only {overlap:.2f}")
     if not _BONE_SHARE[0] < (share := np.mean(given[head] > CLASS_EDGES_PER_CM[1])) < _BONE_SHARE[1]:
         raise InputError(f"the {what} is not that of a head: {share:.0%} of it is bone")

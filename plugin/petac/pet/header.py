@@ -109,9 +109,8 @@ def _arc_bin_mm(header: Header, scanner: Scanner) -> float | None:
     applied = header.words("applied corrections")
     if not any("arc" in name for name in applied) and (applied or _is_siemens(header)):
         return None
-    own_mm = 10 * (header.positive("effective central bin size (cm)") or 0) or header.positive(
-        "scale factor (mm/pixel)"
-    )
+    own_cm = header.positive("effective central bin size (cm)")
+    own_mm = 10 * own_cm if own_cm else header.positive("scale factor (mm/pixel)")
     if not (bin_mm := own_mm or scanner.bin_mm):
         raise header.error("the sinogram is arc-corrected, but 'effective central bin size (cm)' is missing")
     return round(bin_mm, 6)

@@ -73,15 +73,8 @@ def read_hardware(path: Path, acquisition: Acquisition) -> Volume:
     ranked = _positive_sample(volume, path.name)
     densest = ranked[np.searchsorted(ranked.cumsum(), 0.95 * ranked.sum())]
     if volume.values.min() < -WATER_MU_PER_CM / 2 or not 0.025 <= densest <= 3:
-        unit = (
-            "HU"
-            if volume.values.min() < -500
-            else "1/mm"
-            if densest < 0.025
-            else "1e-4/cm"
-            if densest > 3
-            else "no unit of mu"
-        )
+        signs = {"HU": volume.values.min() < -500, "1/mm": densest < 0.025, "1e-4/cm": densest > 3}
+        unit = next((name for name, seen in signs.items() if seen), "no unit of mu")
         raise InputError(f"the hardware map {path.name} must be in 1/cm, but reaches {densest:.3g}, as if in {unit}")
     return volume.with_values(np.maximum(volume.values, 0, dtype=np.float32))
 
@@ -122,9 +115,9 @@ def place_mu(mu: Volume, sinogram: Sinogram, grid: Grid) -> tuple[np.ndarray, li
         )
     if in_air > 0.1:
         raise InputError(f"the attenuation map misses the PET: {in_air:.0%} of the activity lies in its air")
-    warnings = [f"{in_air:.0%} of the activity lies in the attenuation map's air: check their alignment."] * (
-        in_air > 0.01
-    )
+    warnings = []
+    if in_air > 0.01:
+        warnings.append(f"{in_air:.0%} of the activity lies in the attenuation map's air: check their alignment.")
     if missing := int(np.sum(inside.max(axis=(0, 1)) < 0.5)):
         warnings.append(f"{missing} planes lie beyond the attenuation map, and are taken to hold only air.")
     return values, warnings

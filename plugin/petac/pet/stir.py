@@ -38,11 +38,9 @@ def write_stir_image(volume: Volume, sinogram: Sinogram, path: Path) -> None:
     They also ignore an image's corners, so the image is as wide as the circle that holds all its values.
     """
     scanner, acquisition = sinogram.layout.scanner, sinogram.acquisition
-    layout = (
-        replace(sinogram.layout, segments=(Segment(-1, 1, 2 * scanner.rings - 1),))
-        if scanner.rings > 1
-        else sinogram.layout
-    )
+    layout = sinogram.layout
+    if scanner.rings > 1:
+        layout = replace(layout, segments=(Segment.whole(-1, 1, scanner.rings),))
     across_mm = reorient_like(volume, acquisition.to_patient).spacing_mm[:2].min()
     pixel_mm = max(round(float(across_mm), 5), layout.central_bin_mm / 4)
     grid = stir_grid(2 * math.ceil(min(reach_mm(volume, sinogram), scanner.radius_mm) / pixel_mm) + 3, pixel_mm)

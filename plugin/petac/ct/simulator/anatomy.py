@@ -12,7 +12,7 @@ from scipy import ndimage
 from torch.nn import functional
 
 from petac.ct.nmar import BRIGHT_HU
-from petac.ct.simulator.canvas import Canvas, direction
+from petac.ct.simulator.canvas import Canvas, turn_and_stretch
 from petac.errors import InputError
 from petac.learning.task import Split
 
@@ -51,9 +51,7 @@ def pick_lungless_slice(folder: Path, split: Split, rng: np.random.Generator) ->
 
 def lay_on(canvas: Canvas, values: np.ndarray, pixel_mm: float, rng: np.random.Generator, spread_mm: float) -> None:
     """Put a slice near the canvas's middle, turned, stretched, bent and perhaps mirrored into a new patient."""
-    cos, sin = direction(rng.normal(0, 0.07))
-    stretch = rng.uniform(0.88, 1.12) * rng.uniform(0.93, 1.07, 2) * [rng.choice([-1, 1]), 1]
-    matrix = np.array([[cos, -sin], [sin, cos]]) * stretch / pixel_mm
+    matrix = turn_and_stretch(rng.normal(0, 0.07), rng.uniform(0.88, 1.12) * rng.uniform(0.93, 1.07, 2), rng) / pixel_mm
     middle = np.array(ndimage.center_of_mass(values > -500)) + rng.normal(0, spread_mm, 2) / pixel_mm
     points_mm = np.stack(np.meshgrid(canvas.positions_mm, canvas.positions_mm, indexing="ij"), -1)
     for grain_mm, most_mm in _BENDS_MM:

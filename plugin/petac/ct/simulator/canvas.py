@@ -37,6 +37,12 @@ def direction(angle_rad: float) -> np.ndarray:
     return np.array([np.cos(angle_rad), np.sin(angle_rad)])
 
 
+def turn_and_stretch(angle_rad: float, stretch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A 2 x 2 matrix, which half of the time mirrors too."""
+    cos, sin = direction(angle_rad)
+    return np.array([[cos, -sin], [sin, cos]]) * stretch * [rng.choice([-1, 1]), 1]
+
+
 @dataclass(frozen=True, eq=False)
 class Canvas:
     values: np.ndarray
