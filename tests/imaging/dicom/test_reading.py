@@ -154,11 +154,18 @@ def test_several_series_are_listed_and_can_be_picked(tmp_path):
         read_ct(tmp_path, "9")
 
 
-def test_phases_in_one_series_can_be_picked(tmp_path):
-    save_series(ct_slices(AcquisitionNumber=1) + ct_slices(AcquisitionNumber=2, bead_hu=500), tmp_path)
+@pytest.mark.parametrize("uid", [{}, {"SOPInstanceUID": "1.2.3.4.5"}], ids=["own UIDs", "one UID"])
+def test_phases_in_one_series_can_be_picked(tmp_path, uid):
+    save_series(ct_slices(AcquisitionNumber=1, **uid) + ct_slices(AcquisitionNumber=2, bead_hu=500, **uid), tmp_path)
     with pytest.raises(InputError, match=r"2\.1 .* 2\.2"):
         read_ct(tmp_path)
     assert read_ct(tmp_path, "2.2").hu.values.max() == 500
+
+
+def test_time_frames_that_share_a_uid_are_not_taken_for_copies(tmp_path):
+    slices = [ct_slices([0], SOPInstanceUID="1.2.3.4.5", InstanceNumber=number)[0] for number in (1, 2)]
+    with pytest.raises(InputError, match="same position"):
+        read_ct(save_series(slices, tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,12 @@ def test_a_derived_ct_keeps_its_study_and_every_slices_place(tmp_path):
     assert scan.stack.frames[0].header.SOPInstanceUID == slices[0].SOPInstanceUID
 
 
+def test_slices_numbered_from_zero_keep_their_numbers(tmp_path):
+    slices = [made.ct_slices([3 * k], InstanceNumber=2 - k)[0] for k in range(3)]
+    stack = stack_in(made.save_series(slices, tmp_path))
+    assert [one.InstanceNumber for one in derived_series(stack.volume.values, stack, "ct", "li")] == [2, 1, 0]
+
+
 def test_the_same_result_gets_the_same_uids_and_another_does_not(tmp_path):
     stack = stack_in(made.save_series(made.ct_slices(), tmp_path))
     values = stack.volume.values

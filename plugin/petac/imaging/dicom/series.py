@@ -14,6 +14,8 @@ from petac.imaging.dicom.frames import Frame, read_frames
 MANUFACTURER = "petac"
 MAX_FILES = 50_000
 _MODALITY_NAMES = {"PT": "PET"}
+# The UID is not enough: some anonymisers give every slice the same one.
+_SHARED_BY_COPIES = ("SOPInstanceUID", "ImagePositionPatient", "AcquisitionNumber", "InstanceNumber")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +79,7 @@ def find_series(source: Path | Iterable[Path]) -> list[DicomSeries]:
         if count == MAX_FILES:
             raise InputError(f"the folder holds more than {MAX_FILES:,} files, which is the limit")
         for frame in read_frames(file):
-            # Some anonymisers give every slice one UID, so a copy has to share the position too.
-            identity = (frame.text("SOPInstanceUID"), str(frame.index), frame.text("ImagePositionPatient"))
+            identity = (str(frame.index), *map(frame.text, _SHARED_BY_COPIES))
             groups[frame.text("SeriesInstanceUID"), _is_localizer(frame)].setdefault(identity, frame)
     return [series for frames in groups.values() for series in _split_passes(list(frames.values()))]
 

@@ -71,7 +71,7 @@ def instances(
         header.update(
             dataset(
                 SOPInstanceUID=make_uid(series_uid, k),
-                InstanceNumber=header.get("InstanceNumber") or k + 1,
+                InstanceNumber=k + 1 if header.get("InstanceNumber") in (None, "") else header.InstanceNumber,
                 ImageType=["DERIVED", "PRIMARY"] if header.Modality == "PT" else ["DERIVED", "SECONDARY", "AXIAL"],
             )
         )
