@@ -19,3 +19,8 @@ def scale(source, folder, progress, *, gain):
     if source.stem == "fatal" and first:
         os.kill(os.getpid(), signal.SIGKILL)
     return ["it is negative"] if float(text) < 0 else []
+
+
+def weigh(source, folder, progress):
+    size = sum(path.stat().st_size for path in source.parent.iterdir())
+    (folder / "report.json").write_text(json.dumps({"figures": {"Bytes": size}}))

@@ -16,7 +16,7 @@ from petac.errors import InputError
 from petac.imaging.files import read_volume, write_volume
 from petac.jobs.summary import Row, write_summary
 from tests.ct.patients import limb_scan, volume
-from tests.jobs.cohort_job import scale
+from tests.jobs.cohort_job import scale, weigh
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,36 @@ def test_a_cohort_survives_a_killed_worker_and_a_bad_file_and_resumes(scheduler,
     after = read(Path("out/summary.csv"))
     assert after.pop(2)["Value"] == "20.0"
     assert after == before[:2] + before[3:]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"IM1": ""},
+        {"ct.nhdr": "NRRD0004\ndata file: voxels.raw\n", "voxels.raw": ""},
+        {
+            "all.hs": "Multi :=\ntotal number of data sets := 1\ndata set[1] := f1.hs",
+            "f1.hs": "!INTERFILE :=\nname of data file := counts.s",
+            "counts.s": "",
+        },
+    ],
+    ids=["no suffix", "detached NRRD", "list of frames"],
+)
+def test_a_case_is_run_again_when_its_own_data_change_and_only_then(scheduler, tmp_path, files):
+    (inbox := tmp_path / "in").mkdir()
+    for name, text in files.items():
+        (inbox / name).write_text(text)
+    source, data = inbox / next(iter(files)), inbox / list(files)[-1]
+
+    def size():
+        run_batch([source], tmp_path / "out", partial(weigh), scheduler)
+        return float(read(tmp_path / "out/summary.csv")[0]["Bytes"])
+
+    before = size()
+    data.write_text("123")
+    assert size() == before + 3
+    (inbox / f"{source.stem}.2.nii").write_text("another patient")
+    assert size() == before + 3
 
 
 def test_a_real_job_gives_the_same_files_on_a_cluster(scheduler, tmp_path):

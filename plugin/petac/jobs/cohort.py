@@ -5,15 +5,14 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from petac.errors import InputError
-from petac.imaging.interfile import Header
 from petac.jobs.output import result_folder
+from petac.jobs.parts import parts_of
 from petac.jobs.summary import Row
 from petac.jobs.tasks import TRAINABLE
 from petac.learning.store import ModelStore
@@ -91,8 +90,5 @@ def _state(value: Any) -> Any:
         value = Path(value)
     if not isinstance(value, Path):
         return value
-    stem = glob.escape(value.name.partition(".")[0])
-    paths = set(value.rglob("*") if value.is_dir() else value.parent.glob(f"{stem}.*"))
-    with suppress(InputError, OSError):
-        paths.add(Path(str(Header.read(value).named_file("name of data file"))))
+    paths = value.rglob("*") if value.is_dir() else parts_of(value)
     return value, sorted((str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.is_file())
