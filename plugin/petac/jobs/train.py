@@ -121,7 +121,7 @@ def _recipe(task: Task, training: Training) -> Recipe:
 
 
 def _origin(training: Training, growing: bool) -> dict[str, Any]:
-    """A cache keeps to one simulator, one anatomy folder and its first seed, so that a card can say what it held."""
+    """A cache keeps to the simulator, anatomy folder and seed of its first scan, so a card can say what it held."""
     anatomy, path = training.anatomy, training.cache / "origin.json"
     if anatomy is not None and not anatomy.is_dir():
         raise InputError(f"There is no anatomy folder {anatomy}.")
@@ -131,7 +131,7 @@ def _origin(training: Training, growing: bool) -> dict[str, Any]:
         "credits": credits_of(anatomy) if anatomy else [],
         "seed": training.seed,
     }
-    if not path.exists():
+    if not (path.exists() and any(training.cache.glob("*/*.npy"))):
         write_json(path, asked)
     origin = json.loads(path.read_bytes())
     if origin["simulator"] != asked["simulator"]:
