@@ -1,11 +1,12 @@
 """Run one job on many inputs: a folder for each, a progress bar, and one line for each that fails."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -14,7 +15,6 @@ from petac.jobs.output import result_folder
 from petac.jobs.summary import Row, check_summary_replaceable, write_summary
 
 Job = partial[Any]  # returns the warnings, if any
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, with a summary.")]
 
 
 def run_batch(inputs: Sequence[Path], out: Path, job: Job, scheduler: str | None = None) -> None:
@@ -45,12 +45,13 @@ def _plan(inputs: Sequence[Path], out: Path) -> Iterator[Row]:
 
     names = [name_of(source) for source in inputs]
     uses = Counter(name.casefold() for name in names)  # some file systems ignore case
-    holders = {folder for source in map(Path.resolve, inputs) for folder in (source, *source.parents)}
+    real = [Path(os.path.realpath(source)) for source in inputs]  # `resolve` raises on a loop of links
+    holders = {folder for source in real for folder in (source, *source.parents)}
     for source, name in zip(inputs, names, strict=True):
         target, error = out / name, None
         if uses[name.casefold()] > 1:
             error = f"another input is also named {name}, and they would share a result folder"
-        elif target.resolve() in holders:
+        elif Path(os.path.realpath(target)) in holders:
             error = f"the result folder {target} holds an input; choose another --out"
         yield Row(source, target, error)
 

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, require_one_input, run_batch
-from petac.cli.mar import Kvp, Material, MetalMask, Method, MethodOption, Out, Series, Site
+from petac.cli.batch import require_one_input, run_batch
+from petac.cli.options import Kvp, Material, MetalMask, Method, Out, Scheduler, Series, Site
 from petac.jobs.output import Progress
 
 
 def impact(
     study: Annotated[list[Path], Argument(help="Folders that each hold a DICOM PET and the CT it was corrected with.")],
     out: Out,
-    method: MethodOption = Method.dli,
+    method: Method = "dli",
     mask: Annotated[Path | None, Option(help="Regions to measure, in place of those around the implants.")] = None,
     metal_mask: MetalMask = None,
     series: Series = None,
@@ -33,7 +33,7 @@ def impact(
         series=series,
         pet_series=pet_series,
         tof_fwhm_ps=tof_ps,
-        method=method.value,
+        method=method,
         metal_mask=metal_mask,
         kvp=kvp,
         material=material,

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from petac.cli.evaluate_mar import evaluate_mar
-from petac.cli.evaluate_mumap import evaluate_mumap
+from petac.cli.evaluate import evaluate
 from petac.cli.impact import impact
 from petac.cli.import_cases import import_cases
 from petac.cli.mar import mar
@@ -18,13 +17,16 @@ from petac.cli.serve import demo, serve, user
 from petac.cli.simulate import simulate
 from petac.cli.train import train
 from petac.errors import InputError, ModelError
+from petac.server.errors import SourceError
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except (InputError, ModelError) as error:
+        except BrokenPipeError:
+            raise  # as into `head`, which Typer ends quietly
+        except (InputError, ModelError, SourceError, OSError) as error:
             typer.echo(f"petac: {error}", err=True)
             raise typer.Exit(2) from None
 
@@ -37,7 +39,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-evaluate = typer.Typer(help="Score a model on simulated scans.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.callback()
@@ -53,5 +54,3 @@ for command in (mar, mumap, recon, impact, demo, serve, user, simulate, train):
 app.command("import")(import_cases)
 app.add_typer(models, name="models")
 app.add_typer(evaluate, name="evaluate")
-evaluate.command("mar")(evaluate_mar)
-evaluate.command("mumap")(evaluate_mumap)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
-from petac.errors import InputError
+from petac.cli.options import check_site
 from petac.jobs.tasks import TRAINABLE, trainable
 
 if TYPE_CHECKING:
@@ -56,9 +56,7 @@ def rollback(name: Name, site: Annotated[Path, Option(help="The site folder.")])
 def _store(site: Path | None) -> "ModelStore":
     from petac.learning.store import ModelStore
 
-    if site is not None and not any((site / mark).exists() for mark in ("site.json", "models")):
-        raise InputError(f"{site} is not a site folder.")
-    return ModelStore(site)
+    return ModelStore(check_site(site))
 
 
 def _print_table(headings: list[str], rows: list[list[Any]]) -> None:

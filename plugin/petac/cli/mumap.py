@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, require_one_input, run_batch
-from petac.cli.mar import Site
+from petac.cli.batch import require_one_input, run_batch
+from petac.cli.options import Out, Scheduler, Site
 from petac.jobs.output import Progress
 
 
 def mumap(
     sinograms: Annotated[list[Path], Argument(help="Interfile headers, zips of header and data, or bare arrays.")],
-    out: Annotated[Path, Option(file_okay=False, help="Each sinogram gets a folder in this one.")],
+    out: Out,
     model: Annotated[
         str | None, Option(help="Packaged weights, such as sino2mumap-fbp, or a .safetensors file.")
     ] = None,

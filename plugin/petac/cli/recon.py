@@ -1,29 +1,14 @@
 """`petac recon`."""
 
-from collections.abc import Sequence
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from petac.cli.batch import Scheduler, require_one_input, run_batch
-from petac.cli.mar import Kvp, Out, Series, Site
+from petac.cli.batch import require_one_input, run_batch
+from petac.cli.options import Kvp, Out, Scheduler, Series, Site
 from petac.jobs.output import Progress
-
-
-class MetalCorrection(StrEnum):
-    dli = "dli"
-    dlp = "dlp"
-    nmar = "nmar"
-    li = "li"
-    none = "none"
-
-
-class Algorithm(StrEnum):
-    osem = "osem"
-    fbp = "fbp"
 
 
 def recon(
@@ -35,7 +20,9 @@ def recon(
     mu_unit: Annotated[str | None, Option(help="1/cm, 1/mm, 1e-4/cm, or hu for a CT that is not DICOM.")] = None,
     series: Series = None,
     kvp: Kvp = None,
-    mar: Annotated[MetalCorrection, Option(help="How to correct the CT for metal.")] = MetalCorrection.dli,
+    mar: Annotated[
+        Literal["dli", "dlp", "nmar", "li", "none"], Option(help="How to correct the CT for metal.")
+    ] = "dli",
     site: Site = None,
     model: Annotated[str | None, Option(help="The version or weights file that predicts the map.")] = None,
     hardware: Annotated[Path | None, Option(help="A map of the couch or head holder, in 1/cm.")] = None,
@@ -45,7 +32,7 @@ def recon(
     norm: Annotated[Path | None, Option(help="A sinogram of normalisation factors.")] = None,
     scanner: Annotated[str | None, Option(help="For an array: its scanner's name, or a template header.")] = None,
     rebin: Annotated[bool, Option("--rebin", help="Rebin to direct planes first: faster, and less sharp.")] = False,
-    method: Algorithm = Algorithm.osem,
+    method: Literal["osem", "fbp"] = "osem",
     iterations: int = 3,
     subsets: int = 21,
     psf: Annotated[float, Option(help="The FWHM in mm of the resolution that OSEM models.")] = 0.0,
@@ -69,7 +56,7 @@ def recon(
         mu_unit=mu_unit,
         series=series,
         kvp=kvp,
-        mar=mar.value,
+        mar=mar,
         site=site,
         model=model,
         hardware=hardware,
@@ -79,7 +66,7 @@ def recon(
         norm=norm,
         scanner=scanner,
         rebin=rebin,
-        method="fbp" if method is Algorithm.fbp else "osem",
+        method=method,
         iterations=iterations,
         subsets=subsets,
         psf_mm=psf,
@@ -96,7 +83,7 @@ def recon(
     run_batch(sinograms, out, partial(_job, **vars(options)), scheduler)
 
 
-def _job(source: Path, folder: Path, progress: Progress, **options: Any) -> Sequence[str] | None:
+def _job(source: Path, folder: Path, progress: Progress, **options: Any) -> list[str]:
     from petac.jobs.recon import run_recon
     from petac.jobs.recon_options import ReconOptions
 

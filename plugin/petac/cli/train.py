@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, echo
+from typer import Argument, Context, Option, echo
 
 from petac.errors import InputError
 from petac.jobs.tasks import TRAINABLE, trainable
 
 
 def train(
+    context: Context,
     name: Annotated[str, Argument(help=f"One of {', '.join(TRAINABLE)}.")],
     out: Annotated[Path | None, Option(file_okay=False, help="Folder for the weights, card and checkpoint.")] = None,
     anatomy: Annotated[Path | None, Option(help="Real anatomy to simulate from, in place of phantoms.")] = None,
@@ -33,8 +34,8 @@ def train(
     if steps and minutes:
         raise InputError("Give the budget in steps or in minutes, not both.")
     if site is not None:
-        others = out, anatomy, cache, batch_size, learning_rate, start_from, simulate_only
-        if any(others) or (preset, examples, held_out, batches_per_step, workers) != ("default", 200, 8, 1, 1):
+        others = context.params.keys() - {"name", "site", "steps", "minutes", "seed"}
+        if any(source and source.name == "COMMANDLINE" for source in map(context.get_parameter_source, others)):
             raise InputError("--site takes only --steps, --minutes and --seed.")
         _train_at_site(name, site, steps, minutes, seed)
         return

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydicom.dataset import Dataset
 
@@ -15,13 +14,11 @@ from petac.imaging.dicom.series import DicomSeries, find_series, pick_series
 from petac.imaging.files import is_volume_file
 from petac.imaging.volume import Volume
 from petac.jobs.recon_options import ReconOptions
+from petac.learning.store import ModelStore
 from petac.pet.acquisition import Acquisition
 from petac.pet.mu_input import read_mu, to_per_cm
 from petac.pet.rebin import rebin
 from petac.pet.sinogram import Sinogram
-
-if TYPE_CHECKING:
-    from petac.learning.store import ModelStore
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +37,7 @@ def find_map(sinogram: Sinogram, options: ReconOptions, hardware: Volume | None)
     if path is None:
         from petac.mumap.predict import predict_mumap
 
-        result = predict_mumap(rebin(sinogram), model=options.model, store=_store(options), hardware=hardware)
+        result = predict_mumap(rebin(sinogram), model=options.model, store=ModelStore(options.site), hardware=hardware)
         notes = [note for note in result.notes if note not in sinogram.notes]
         return SourcedMap(result.mu, "predicted from the sinogram", result.model, result.warnings, notes)
     if not path.exists():
@@ -80,14 +77,6 @@ def _check_position(position: str, acquisition: Acquisition) -> None:
         )
 
 
-def _store(options: ReconOptions) -> "ModelStore | None":
-    if options.site is None:
-        return None
-    from petac.learning.store import ModelStore
-
-    return ModelStore(options.site)
-
-
 def _from_ct(scan: CtScan, path: Path, options: ReconOptions) -> SourcedMap:
     from petac.jobs.mar import correct_scan
 
@@ -98,7 +87,7 @@ def _from_ct(scan: CtScan, path: Path, options: ReconOptions) -> SourcedMap:
         return SourcedMap(
             scan.to_output(hu_to_mu(scan.hu.values, kvp)), f"the CT {path.name}", "", scan.notes, notes, study
         )
-    outcome = correct_scan(scan, method=options.mar, kvp=options.kvp, store=_store(options))
+    outcome = correct_scan(scan, method=options.mar, kvp=options.kvp, store=ModelStore(options.site))
     slices = len(outcome.result.corrected_slices)
     notes = [
         *outcome.notes,

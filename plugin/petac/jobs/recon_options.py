@@ -50,6 +50,8 @@ class ReconOptions:
             raise InputError("--uncorrected uses no attenuation map, so it cannot go with --mu, --hardware or --acf")
         if self.uncorrected and self.calibration is not None:
             raise InputError("an uncorrected image cannot be in Bq/mL: leave out --calibration")
+        if self.model and (self.mu or self.uncorrected):
+            raise InputError("--model predicts the map, so it cannot go with --mu or --uncorrected")
         if not self.mu and (self.mu_unit or self.series or self.kvp):
             raise InputError("--mu-unit, --series and --kvp need --mu")
         if self.mu_unit and self.mu_unit.lower() not in (*PER_CM, "hu"):
