@@ -18,6 +18,7 @@ PAPER = {"kind": "paper", "widths": [16, 32, 48, 64, 96], "skips": "fbp", "sourc
     [
         ("dli_mar", UNET | {"widths": [48, 64, 96, 160], "deep_blocks": 2}, "e22b51eeefad"),
         ("dli_mar", STREAKS | {"widths": [48, 64, 96, 160], "deep_blocks": 2}, "e4a2428df166"),
+        ("dli_mar", STREAKS | {"widths": [48, 64, 96, 160], "deep_blocks": 2, "grain": 48}, "df9cf198af21"),
         ("dlp_mar", UNET | {"widths": [32, 48, 64, 96], "deep_blocks": 1}, "7a65d621bf2c"),
         ("sino2mumap", {"kind": "image", "widths": [32, 64, 96], "blocks": [1, 2, 3]}, "4e60c523ce8b"),
         ("sino2mumap", PAPER, "819a3386aeae"),
