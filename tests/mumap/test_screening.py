@@ -8,8 +8,10 @@ from petac.errors import InputError
 from petac.imaging.files import read_volume
 from petac.mumap.fields import ellipsoid, positions_mm, sample
 from petac.mumap.frame import find_frame
+from petac.mumap.maps import HeadMaps
 from petac.mumap.predict import predict_mumap
-from petac.mumap.screening import screen_scan
+from petac.mumap.scans import draw_case
+from petac.mumap.screening import brain_against_rim, screen_scan, screen_tracer
 from petac.pet.acquisition import Acquisition
 from petac.pet.projector import attenuation_factors
 from petac.tomo.geometry import Grid
@@ -78,3 +80,37 @@ def test_a_noisy_scan_gets_a_warning_and_a_worse_score(case, result):
     noisy = predict_mumap(discovery(counts=2e6).scan(case.activity, case.mu.values, np.random.default_rng(0)))
     assert "noisy" in noisy.warnings[0]
     assert noisy.score > result.score
+
+
+def test_a_tracer_that_binds_in_bone_gets_a_warning(setup, case):
+    hu = case.subject.hu.values
+    fluoride = np.clip(hu / 700, 0, 1) + np.where(case.subject.depth_mm > 0, 0.05, 0.2) * (hu > -500)
+    result = predict_mumap(setup.scan(fluoride.astype(np.float32), case.mu.values, np.random.default_rng(0)))
+    assert any("binds in bone" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("tracer", ["amyloid", "dopamine", "amino-acid"])
+def test_tracers_that_enter_the_brain_get_none(setup, tracer):
+    rng = np.random.default_rng(1)
+    case = draw_case(setup, None, "test", rng, tracer=tracer)
+    assert predict_mumap(setup.scan(case.activity, case.mu.values, rng)).warnings == []
+
+
+def test_a_header_that_names_fluoride_is_enough(scan):
+    (warning,) = predict_mumap(replace(scan, acquisition=Acquisition(radiopharmaceutical="NaF"))).warnings
+    assert "header names fluoride" in warning
+
+
+def test_fluoride_is_told_from_other_names():
+    air = np.zeros((4, 4, 4))
+    maps, inputs = HeadMaps(np.stack([1 + air, air, air]), air, air, 0.0), {"images": np.stack([air, air])}
+    fluorides = ["Sodium fluoride F^18^", "[18F]NaF", "18FNaF", "Na18F", "Na[18F]F", "F-18 -- Fluoride"]
+    others = ["FDG", "Fluorodeoxyglucose", "Florbetapir", "NAV4694", "Na-22", "Solution", None]
+    assert [name for name in fluorides + others if screen_tracer(name, maps, inputs)] == fluorides
+
+
+def test_the_brain_is_measured_in_the_top_of_the_head():
+    points = positions_mm((88, 104, 47), np.diag([2.5, 2.5, 3.27, 1]))
+    head, brain = (ellipsoid(points, (110, 130, 0), (mm, mm + 20, 1e4)) > 0.5 for mm in (75, 55))
+    uptake = np.where(brain & (points[2] > 80), 0.3, 2.0) * head
+    assert brain_against_rim(uptake, head) == pytest.approx(0.15)

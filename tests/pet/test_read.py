@@ -319,6 +319,7 @@ def test_rebinning_while_reading_never_holds_the_whole_file(tmp_path):
 def test_what_is_written_reads_back(tmp_path_factory, span, tof_mash, arc_bin_mm, position, suffix):
     layout = Layout.of(SCANNER, span, views=4, bins=6, arc_bin_mm=arc_bin_mm, tof_mash=tof_mash)
     acquisition = Acquisition(position, (-12.5, 3), ((5, 60),), "F-18", 6586.2, 0.97, frozenset({"decay", "scatter"}))
+    acquisition = replace(acquisition, radiopharmaceutical="Sodium fluoride")
     sinogram = Sinogram.of(np.random.default_rng(0).poisson(9, layout.shape), layout, acquisition=acquisition)
     write_sinogram(sinogram, path := tmp_path_factory.mktemp("written") / f"pat 1.2{suffix}")
     read = read_sinogram(path)

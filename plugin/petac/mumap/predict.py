@@ -18,7 +18,7 @@ from petac.mumap.inputs import equivalent_counts, network_inputs
 from petac.mumap.loss import CLASS_MU_PER_CM
 from petac.mumap.maps import HeadMaps, estimate_maps
 from petac.mumap.networks import AIR, BONE, SOFT_TISSUE, MumapNetwork
-from petac.mumap.screening import screen_maps, screen_scan
+from petac.mumap.screening import screen_maps, screen_scan, screen_tracer
 from petac.mumap.task import MumapTask
 from petac.pet.projector import attenuation_factors
 from petac.pet.sinogram import Sinogram
@@ -77,7 +77,7 @@ def predict_mumap(
         frame = _without_hardware(frame, hardware)
     inputs = network_inputs(frame)
     maps = estimate_maps(cast(MumapNetwork, loaded.network), inputs)
-    warnings += screen_maps(maps, inputs)
+    warnings += screen_maps(maps, inputs) + screen_tracer(sinogram.acquisition.radiopharmaceutical, maps, inputs)
     missing_ml = 0.0
     if frame.sinogram.layout.tof_bins > 1:
         maps, missing_ml, about_the_skull = open_defect(frame, maps)

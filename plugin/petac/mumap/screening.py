@@ -1,5 +1,6 @@
 """Which scans get no map, and which get one with a warning. A network paints a head over anything it is given."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,6 +18,10 @@ _HEAD_LENGTH_MM = 260.0
 _DOUBTFUL_SCORE = 11.0
 _MOST_STRAY_ML = 30.0
 _USE_A_CT = "use a CT for its attenuation"
+_FLUORIDE = re.compile(r"fluorid|na[\W\d]*f(?![a-z])", re.IGNORECASE)
+_COLD_BRAIN = 0.12  # simulated fluoride scans gave up to 0.07, and amino-acid scans, the next coldest, from 0.22
+_RIM_MM, _DEEP_MM = 20.0, 30.0
+_LEAST_DEEP_MM2, _TOP_PLANES = 2000.0, 14
 
 
 def screen_scan(frame: Frame, equivalent_counts: float) -> list[str]:
@@ -75,6 +80,31 @@ def screen_maps(maps: HeadMaps, inputs: Mapping[str, np.ndarray]) -> list[str]:
             "those planes are undercorrected."
         )
     return warnings
+
+
+def screen_tracer(radiopharmaceutical: str | None, maps: HeadMaps, inputs: Mapping[str, np.ndarray]) -> list[str]:
+    """Warns of a tracer that binds in bone. The networks are sure of their wrong skull, so nothing else would."""
+    wrong = "the skull in the map is likely wrong: use a CT, or a model that has learnt that tracer at your site."
+    if _FLUORIDE.search(radiopharmaceutical or ""):
+        return [f"The header names fluoride as the tracer. It binds in bone, so {wrong}"]
+    if brain_against_rim(inputs["images"][1].astype(np.float32) ** 2, maps.tissue) < _COLD_BRAIN:
+        return [
+            "The brain holds far less tracer than the skull and scalp. "
+            f"If the tracer binds in bone, as sodium fluoride does, {wrong}"
+        ]
+    return []
+
+
+def brain_against_rim(uncorrected: np.ndarray, tissue: np.ndarray) -> float:
+    """The uptake deep in the top of the head, over that near its skin. It needs only the outline to be right."""
+    solids = (ndimage.binary_fill_holes(plane) for plane in np.moveaxis(tissue, 2, 0))
+    depth_mm = np.stack([ndimage.distance_transform_edt(solid, PIXEL_MM) for solid in solids], -1)
+    planes = np.flatnonzero((depth_mm > _DEEP_MM).sum((0, 1)) * PIXEL_MM**2 > _LEAST_DEEP_MM2)[-_TOP_PLANES:]
+    if not planes.size:
+        return np.inf
+    uptake, depth_mm = uncorrected[..., planes], depth_mm[..., planes]
+    rim = np.percentile(uptake[(depth_mm > 0) & (depth_mm <= _RIM_MM)], 75)
+    return float(np.median(uptake[depth_mm > _DEEP_MM]) / max(rim, 1e-6))
 
 
 def attenuation_seen(sinogram: np.ndarray, mu_per_cm: np.ndarray) -> float:

@@ -35,6 +35,7 @@ class Acquisition:
     branching: float | None = None
     corrections: frozenset[str] = frozenset()
     """Those already applied: attenuation, scatter, randoms, normalisation, decay."""
+    radiopharmaceutical: str | None = None
     position_assumed: bool = field(default=False, compare=False)
 
     @property
@@ -65,5 +66,6 @@ def read_acquisition(header: Header) -> Acquisition:
         half_life_s=header.positive("radionuclide halflife (sec)", "isotope gamma halflife (sec)"),
         branching=header.positive("radionuclide branching factor", "isotope branching factor"),
         corrections=frozenset(corrections),
+        radiopharmaceutical=header.text("radiopharmaceutical") or None,
         position_assumed=patient_position(header) is None,
     )

@@ -79,6 +79,7 @@ def _entries(layout: Layout, acquisition: Acquisition) -> dict[str, object]:
         "radionuclide name[1]": acquisition.isotope,
         "radionuclide halflife (sec)[1]": acquisition.half_life_s,
         "radionuclide branching factor[1]": acquisition.branching,
+        "radiopharmaceutical": acquisition.radiopharmaceutical,
         "applied corrections": corrections or ["None"],
         "number of dimensions": 4 + has_tof,
         "matrix axis label [5]": "timing positions" if has_tof else None,
