@@ -72,6 +72,12 @@ def test_held_out_patients_and_slices_with_metal_are_never_trained_on(tmp_path):
     assert not train & test
 
 
+def test_a_damaged_anatomy_file_is_named(tmp_path):
+    (tmp_path / "case-1.nii.gz").write_text("no image")
+    with pytest.raises(InputError, match=r"case-1\.nii\.gz: the file is"):
+        anatomy.pick_slice(tmp_path, anatomy.split_of("case-1"), np.random.default_rng(0))
+
+
 def test_a_folder_without_anatomy_is_refused(tmp_path):
     with pytest.raises(InputError, match="no metal-free NIfTI CT"):
         anatomy.pick_slice(tmp_path, "train", np.random.default_rng(0))

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from petac.errors import InputError
+from petac.imaging.files import write_volume
 from petac.imaging.volume import Volume
 from petac.mumap.cranium import prepare_head
 from petac.mumap.fields import positions_mm, sample, smooth_noise
-from petac.mumap.library import patients
+from petac.mumap.library import load_brain, load_head, patients
 from petac.mumap.phantom import phantom_head
 from petac.mumap.scans import SCANNER_SHARES, draw_case, draw_setup
 from petac.mumap.subject import pose_subject
@@ -96,3 +97,19 @@ def test_real_heads_get_a_brain_of_a_human_size(shared):
         assert 500 < brain.sum() * case.mu.voxel_ml < 1800
         assert np.median(case.mu.values[brain]) == pytest.approx(0.099, abs=0.002)
         assert not brain[..., 0].any()  # the vault is closed under the top plane
+
+
+@pytest.mark.parametrize("load", [load_head, load_brain])
+def test_a_damaged_anatomy_file_is_named(tmp_path, load):
+    (path := tmp_path / "broken.nii.gz").write_text("no image")
+    with pytest.raises(InputError, match=r"broken\.nii\.gz: the file is"):
+        load(path)
+
+
+@pytest.mark.parametrize(("load", "cause"), [(load_head, "no cranial cavity"), (load_brain, "no grey matter")])
+def test_anatomy_with_no_brain_to_use_is_named(tmp_path, load, cause):
+    head = phantom_head(np.random.default_rng(0))
+    slab = head.values[..., 58:61] if load is load_head else np.zeros_like(head.values)
+    write_volume(Volume(slab, head.affine), tmp_path / "odd.nii.gz")
+    with pytest.raises(InputError, match=f"odd.*{cause}"):
+        load(tmp_path / "odd.nii.gz")

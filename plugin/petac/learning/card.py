@@ -82,8 +82,8 @@ def credits_of(anatomy: Path) -> list[str]:
     anatomy = anatomy.resolve()
     credits = set()
     for manifest in (*anatomy.glob("manifest.csv"), *anatomy.parent.glob("manifest.csv")):
-        with manifest.open(newline="", encoding="utf-8-sig") as file:
-            for row in csv.DictReader(file):
+        with manifest.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            for row in csv.DictReader(file, restval=""):
                 if {"file", "dataset", "licence"} <= row.keys() and anatomy in (manifest.parent / row["file"]).parents:
                     credits.add(f"{row['dataset']} ({row['licence']})")
     return sorted(credits)

@@ -13,6 +13,7 @@ _HEADROOM_MM = 95.0
 _OPENING_MM = 13.0  # wider than the foramen magnum, and than the gaps that coarse pixels leave in thin bone
 _SHELL_MM = 26.0
 _COARSE = 4
+_LEAST_SLICES = 5
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def prepare_head(ct: Volume) -> Head:
     points = positions_mm((np.array(ct.values.shape) - 1) * halves + 1, affine)
     hu = Volume(sample(ct, points), affine)
     inside = ndimage.binary_fill_holes((sample(rough, points) > 0.5) & (abs(hu.values - 80) < 170))
-    if not inside.any():
-        raise InputError("a CT among the heads shows no cranial cavity")
+    if inside.any((0, 1)).sum() < _LEAST_SLICES:
+        raise InputError("the CT shows no cranial cavity")
     cavity = Cavity.of(_close_vault(hu.with_values(inside)))
     layers = _measure_layers(hu, cavity, points[2])
     return Head(hu.with_values(hu.values.astype(np.float16)), cavity, float(points[2].max()), *layers)
@@ -92,7 +93,7 @@ def _close_vault(mask: Volume) -> Volume:
     height_mm = 0.86 * np.sqrt(areas.max() * spacing_mm[0] * spacing_mm[1] / np.pi)
     left = areas[-1] / areas.max()
     centre = np.array(ndimage.center_of_mass(last))
-    drift = (centre - ndimage.center_of_mass(mask.values[..., -5])) / 4
+    drift = (centre - ndimage.center_of_mass(mask.values[..., -_LEAST_SLICES])) / (_LEAST_SLICES - 1)
     outline = ndimage.gaussian_filter(last.astype(np.float32), 1.0)
     for above in range(1, closed.shape[2] - len(areas)):
         area = 1 - (np.sqrt(1 - left) + above * spacing_mm[2] / height_mm) ** 2

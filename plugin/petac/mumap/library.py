@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import nibabel
 import numpy as np
 from scipy import ndimage
 
+from petac.ct.simulator.anatomy import read_anatomy
 from petac.errors import InputError
 from petac.imaging.volume import Volume
 from petac.learning.task import Split
@@ -38,12 +38,18 @@ def patients(folder: Path, split: Split) -> list[Path]:
 
 @cache
 def load_head(path: Path) -> Head:
-    return prepare_head(_read(path))
+    ct = read_anatomy(path)
+    try:
+        return prepare_head(ct)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
 
 
 @cache
 def load_brain(path: Path) -> Brain:
-    labels = _read(path)
+    labels = read_anatomy(path)
+    if not (labels.values == _GREY).any():
+        raise InputError(f"{path.name} holds no grey matter, which is label {_GREY}")
     box = ndimage.find_objects((labels.values >= _FLUID).astype(np.uint8))[0]
     values = np.pad(labels.values[box], [(12, 12 + (side.stop - side.start) % 2) for side in box])
     affine = np.diag([*2 * labels.spacing_mm, 1])
@@ -54,8 +60,3 @@ def load_brain(path: Path) -> Brain:
 
     inside = ndimage.binary_fill_holes(ndimage.gaussian_filter(share(values >= _FLUID).values, 1.5) > 0.5)
     return Brain(share(values == _GREY), share(values == _WHITE), Cavity.of(Volume(inside, affine)))
-
-
-def _read(path: Path) -> Volume:
-    image = nibabel.as_closest_canonical(nibabel.Nifti1Image.from_filename(path))
-    return Volume(np.asarray(image.dataobj)[::-1, ::-1], np.diag([*image.header.get_zooms(), 1]))

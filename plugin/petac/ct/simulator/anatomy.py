@@ -5,7 +5,6 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-import nibabel
 import numpy as np
 import torch
 from scipy import ndimage
@@ -14,6 +13,8 @@ from torch.nn import functional
 from petac.ct.nmar import BRIGHT_HU
 from petac.ct.simulator.canvas import Canvas, turn_and_stretch
 from petac.errors import InputError
+from petac.imaging.orientation import to_lps
+from petac.imaging.volume import Volume
 from petac.learning.task import Split
 
 _ONE_PATIENT_IN = 6  # is held out
@@ -24,6 +25,14 @@ _RESERVED = {"fltbreast-01a": range(40, 48), "fltbreast-01c": range(5), "fltbrea
 
 Slices = tuple[np.ndarray, float]
 """[slice, x, y] in HU, and the pixel in mm."""
+
+
+def read_anatomy(path: Path) -> Volume:
+    """With axes towards the left, the back and the head, and its first voxel at the origin."""
+    from petac.imaging.files import read_volume  # a bare machine that simulates phantoms needs no file readers
+
+    volume = to_lps(read_volume(path))
+    return Volume(volume.values, np.diag([*volume.spacing_mm, 1]))
 
 
 def split_of(scan: str) -> Split:
@@ -84,9 +93,8 @@ def _scans(folder: Path, split: Split) -> list[Slices]:
 
 
 def _usable_slices(path: Path) -> Slices:
-    image = nibabel.funcs.as_closest_canonical(nibabel.nifti1.load(path))
-    slices = np.atleast_3d(np.asarray(image.dataobj)).transpose(2, 0, 1)[:, ::-1, ::-1]
-    pixel_mm, _, slice_mm = nibabel.affines.voxel_sizes(image.affine)
+    scan = read_anatomy(path)
+    slices, (pixel_mm, _, slice_mm) = scan.values.transpose(2, 0, 1), scan.spacing_mm
     usable = (slices.max((1, 2)) < BRIGHT_HU) & ((slices > -500).sum((1, 2)) * pixel_mm**2 > 6000)
     usable[list(_RESERVED.get(path.name.split(".")[0], ()))] = False
     if path.parent.name == "heads":
