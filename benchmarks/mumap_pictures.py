@@ -1,4 +1,4 @@
-"""Draws docs/images/mumap.png: a procedural head, and the map that each model gives.
+"""Draws docs/images/mumap.png: a procedural head, and the map that each packaged model gives, and any others named.
 
 python benchmarks/mumap_pictures.py [NAME=MODEL ...]
 """
@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from petac.imaging.resample import resample
-from petac.mumap.predict import predict_mumap
+from petac.mumap.predict import predict_mumap, uncorrected_image
 from petac.mumap.scans import Setup, draw_case
 from petac.pet.layout import Layout
 from petac.pet.scanner import find_scanner
@@ -26,9 +26,8 @@ def main(models: dict[str, str]) -> None:
     flap = (np.linalg.norm(case.subject.head_mm.T - (70, 0, 20), axis=-1).T < 42) & (case.mu.values > 0.1)
     case = replace(case, mu=case.mu.with_values(np.where(flap, np.float32(0.098), case.mu.values)))
     scan = setup.scan(case.activity, case.mu.values, rng)
-    timed = predict_mumap(scan)
-    images = {"Uncorrected PET": timed.uncorrected, "Truth": case.mu, "Default, with TOF": timed.mu}
-    images |= {name: predict_mumap(scan.without_tof(), model=model).mu for name, model in models.items()}
+    maps = {name: predict_mumap(scan, model=model).mu for name, model in models.items()}
+    images = {"Uncorrected PET": uncorrected_image(scan), "Truth": case.mu} | maps
     _, y, z = np.argwhere(flap).mean(0).round().astype(int)
     figure = Figure(figsize=(1.75 * len(images), 4.7), facecolor="black")
     spacing = {"wspace": 0, "hspace": 0, "height_ratios": [256, 154, 130]}
@@ -46,4 +45,5 @@ def main(models: dict[str, str]) -> None:
 
 
 if __name__ == "__main__":
-    main({"Default, no TOF": "sino2mumap"} | dict(argument.split("=") for argument in sys.argv[1:]))
+    packaged = {"Default": "sino2mumap", "Paper's network": "sino2mumap-fbp"}
+    main(packaged | dict(argument.split("=", 1) for argument in sys.argv[1:]))
