@@ -38,4 +38,4 @@ def expected_counts(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout,
     """With the detectors' blur across each view, and a fifth more scatter than single scatter gives."""
     trues = Projector(layout, grid).forward(activity) * attenuation_factors(mu_per_cm, layout, grid)
     trues = ndimage.gaussian_filter1d(trues, _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm, axis=1)
-    return (trues + 1.2 * single_scatter(activity, mu_per_cm, layout, grid)) * layout.ring_pairs
+    return (trues + 1.2 * single_scatter(activity, mu_per_cm, layout, grid)[:]) * layout.ring_pairs

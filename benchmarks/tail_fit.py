@@ -47,7 +47,7 @@ def compare(cases: Path, file: str, methods: list[str]) -> np.ndarray:
     activity, maps = drawn_out(body, ct), [drawn_out(mu, ct) for mu in maps]
     survival, scatter = (
         attenuation_factors(maps[0], LAYOUT, GRID),
-        1.2 * single_scatter(activity, maps[0], LAYOUT, GRID),
+        1.2 * single_scatter(activity, maps[0], LAYOUT, GRID)[:],
     )
     sinogram = Sinogram.of((survival * Projector(LAYOUT, GRID).forward(activity) + scatter) * LAYOUT.ring_pairs, LAYOUT)
     model, inside = Osem(sinogram, GRID, survival, 12), activity > 0.99

@@ -45,7 +45,7 @@ def scan(activity, mu=None, layout=REBINNED, scatter=0.0, **acquisition):
     if mu is not None:
         lines *= attenuation_factors(mu, layout, GRID)
     if scatter:
-        lines += scatter * single_scatter(activity, mu, layout, GRID)
+        lines += scatter * single_scatter(activity, mu, layout, GRID)[:]
     return Sinogram.of(lines * layout.ring_pairs, layout, acquisition=Acquisition(**acquisition))
 
 

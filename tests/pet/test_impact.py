@@ -40,7 +40,7 @@ def test_the_change_agrees_with_reconstructing_the_counts_again(tof_ps):
     activity, true_mu = disc(90) - metal, 0.096 * disc(90) + 0.3 * metal
     wrong_mu = true_mu - 0.15 * metal + 0.05 * disc(30, 40, -20)
     counts = attenuation_factors(true_mu, layout, GRID) * Projector(layout, GRID).forward(activity)
-    sinogram = Sinogram.of(counts + single_scatter(activity, true_mu, layout, GRID), layout)
+    sinogram = Sinogram.of(counts + single_scatter(activity, true_mu, layout, GRID)[:], layout)
     settings = Settings(iterations=2, subsets=10, filter_fwhm_mm=6)
     before, after = (reconstruct(sinogram, GRID, mu, settings).image for mu in (wrong_mu, true_mu))
 

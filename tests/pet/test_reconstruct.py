@@ -100,9 +100,9 @@ def test_a_narrower_window_and_a_thinner_patient_give_less_scatter():
 
 def test_scatter_follows_the_source_in_place_and_in_time():
     source = scanner_bead((60, -10, 0), TOF)
-    timed = single_scatter(source, WATER, TOF, GRID)
+    timed = single_scatter(source, WATER, TOF, GRID)[:]
     np.testing.assert_allclose(
-        timed.sum(axis=2), single_scatter(source, WATER, REBINNED, GRID)[:, :, 0], atol=0.01 * timed.max()
+        timed.sum(axis=2), single_scatter(source, WATER, REBINNED, GRID)[:][:, :, 0], atol=0.01 * timed.max()
     )
     cos, sin = np.cos(TOF.angles_rad), np.sin(TOF.angles_rad)
     by_bin = timed.sum(axis=(2, 3))
@@ -112,7 +112,7 @@ def test_scatter_follows_the_source_in_place_and_in_time():
 
 
 def test_scatter_that_a_simulator_spread_evenly_over_time_is_found_so():
-    trues, scatter = scan(BODY, WATER, TOF), single_scatter(BODY, WATER, REBINNED, GRID) / 9
+    trues, scatter = scan(BODY, WATER, TOF), single_scatter(BODY, WATER, REBINNED, GRID)[:] / 9
     sinogram = replace(trues, counts=trues.counts + scatter * trues.sensitivity)
     assert reconstruct(sinogram, GRID, WATER, QUICK).image[CORE].mean() == pytest.approx(1, rel=0.015)
 

@@ -1,7 +1,7 @@
 """The body as a PET shows it: to check a CT against, and to complete a CT whose field is too small."""
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from petac.errors import InputError
 from petac.imaging.volume import Volume
@@ -42,7 +42,10 @@ def check_alignment(body: Volume, mu_per_cm: np.ndarray, in_ct: np.ndarray) -> t
     seen = (body.values & in_ct).astype(np.float32)
     reach = np.rint(_SEARCH_MM / body.spacing_mm).astype(int)
     padded = np.pad(allowed, np.column_stack([reach, reach]), mode="edge")
-    inside = signal.correlate(padded, seen, mode="valid", method="fft") / max(seen.sum(), 1)
+    # The padding keeps these shifts from wrapping round. `signal.correlate` would pad again, to eight times the size.
+    size = [fft.next_fast_len(length, real=True) for length in padded.shape]
+    overlaps = fft.irfftn(fft.rfftn(padded, size) * fft.rfftn(seen, size).conj(), size)
+    inside = overlaps[tuple(map(slice, 2 * reach + 1))] / max(seen.sum(), 1)
     shifts_mm = np.linalg.norm((np.argwhere(inside >= inside.max() - 0.01) - reach) * body.spacing_mm, axis=1)
     shift_mm, outside = float(shifts_mm.min()), 1 - float(inside[tuple(reach)])
     finding = f"{outside:.0%} of the PET's body lies outside the CT's, and it fits only {shift_mm:.0f} mm or more away"

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from petac.imaging.volume import Volume
 from petac.pet.alignment import inner_tissue, usual_uptake
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
-from petac.pet.osem import blur, osem
+from petac.pet.osem import Osem, blur
 from petac.pet.projector import Projector, attenuation_factors
 from petac.pet.reconstruct import estimate_scatter
 from petac.pet.scanner import Scanner
@@ -159,13 +159,16 @@ def _bed_gain(
 ) -> np.ndarray:
     smooth, (mu_before, mu_after) = partial(blur, layout=layout, grid=grid), maps
     activity = _first_guess(image, mu_before, mu_after, smooth)
-    scan = _scanning(activity, mu_after, layout, grid, original)
-    sinogram = scan(activity)
+    # One array holds the counts throughout, since with time of flight it takes hundreds of megabytes.
+    sinogram = Sinogram.of(np.empty(layout.shape, np.float32), layout)
+    scan = _scanning(activity, mu_after, sinogram, grid, original)
+    scan(activity)
     with_old, with_new = (_reconstructing(sinogram, smooth(mu, _BLUR_MM), grid, original) for mu in maps)
 
     # A filter 1 mm too narrow would fill the holes that metal leaves with activity that is not there.
-    unfiltered, tissue = with_old(sinogram), inner_tissue(image, mu_after)
-    noise = with_old(_noisy(sinogram)) - unfiltered
+    unfiltered, tissue = with_old(), inner_tissue(image, mu_after)
+    _add_noise(sinogram.counts)
+    noise = with_old() - unfiltered
     filter_mm = filter_fwhm_mm(image, noise, tissue, smooth) if tissue.sum() >= _LEAST_VOXELS else _BLUR_MM
 
     before, reached, trace = smooth(unfiltered, filter_mm), activity, _TRACE_SHARE * offset
@@ -173,10 +176,9 @@ def _bed_gain(
         # Nesterov's momentum, in logarithms: alone, the ratio takes dozens of rounds to sharpen a lesion.
         last, reached = reached, activity * (image + offset) / (before + offset)
         activity = reached * np.clip((reached + trace) / (last + trace), 0.5, 2) ** _MOMENTUM
-        del sinogram
-        sinogram = scan(activity)
-        before = smooth(with_old(sinogram), filter_mm)
-    return (smooth(with_new(sinogram), filter_mm) - before) / (before + offset)
+        scan(activity)
+        before = smooth(with_old(), filter_mm)
+    return (smooth(with_new(), filter_mm) - before) / (before + offset)
 
 
 def _first_guess(
@@ -190,38 +192,41 @@ def _first_guess(
 
 
 def _scanning(
-    guess: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, grid: Grid, original: Original
-) -> Callable[[np.ndarray], Sinogram]:
-    """From an activity to its counts. Scatter is smooth, so that of the first guess serves throughout."""
+    guess: np.ndarray, mu_per_cm: np.ndarray, sinogram: Sinogram, grid: Grid, original: Original
+) -> Callable[[np.ndarray], None]:
+    """Fills the sinogram with an activity's counts. Scatter is smooth, so that of the first guess serves throughout."""
+    layout = sinogram.layout
     survival, projector = attenuation_factors(mu_per_cm, layout, grid), Projector(layout, grid)
-    scatter = single_scatter(guess, mu_per_cm, layout, grid) if original.scatter else 0
+    scatter = single_scatter(guess, mu_per_cm, layout, grid) if original.scatter else np.zeros(layout.views)
     sigma_bins = _BLUR_MM / FWHM_PER_SIGMA / layout.central_bin_mm
+    across = sparse.csr_array(ndimage.gaussian_filter1d(np.eye(layout.bins, dtype=np.float32), sigma_bins, axis=0))
 
-    def scan(activity: np.ndarray) -> Sinogram:
-        # In place, since with time of flight each copy takes hundreds of megabytes.
-        counts = projector.forward(activity)
-        counts *= survival
-        ndimage.gaussian_filter1d(counts, sigma_bins, axis=1, output=counts)
-        counts += scatter
-        counts *= layout.ring_pairs
-        return Sinogram.of(counts, layout)
+    def scan(activity: np.ndarray) -> None:
+        for first in range(_SUBSETS):
+            views = slice(first, None, _SUBSETS)
+            for view, trues in zip(range(layout.views)[views], projector.forward(activity, views), strict=True):
+                blurred = across @ (trues * survival[view]).reshape(layout.bins, -1)
+                np.multiply(blurred.reshape(trues.shape) + scatter[view], layout.ring_pairs, out=sinogram.counts[view])
 
     return scan
 
 
 def _reconstructing(
-    first: Sinogram, mu_per_cm: np.ndarray, grid: Grid, original: Original
-) -> Callable[[Sinogram], np.ndarray]:
-    """From counts to the scanner's unfiltered image, with the scatter that this map fits to the first counts."""
-    survival = attenuation_factors(mu_per_cm, first.layout, grid)
-    scatter = estimate_scatter(first, grid, mu_per_cm, survival).values if original.scatter else None
-    iterations = int(np.clip(round(original.updates / _SUBSETS), 1, 8))
-    return partial(osem, grid=grid, survival=survival, scatter=scatter, iterations=iterations, subsets=_SUBSETS)
+    sinogram: Sinogram, mu_per_cm: np.ndarray, grid: Grid, original: Original
+) -> Callable[[], np.ndarray]:
+    """The scanner's unfiltered image of what the sinogram then holds, with the scatter that this map fits to it now."""
+    survival = attenuation_factors(mu_per_cm, sinogram.layout, grid)
+    scatter = estimate_scatter(sinogram, grid, mu_per_cm, survival).values if original.scatter else None
+    model = Osem(sinogram, grid, survival, _SUBSETS)
+
+    def reconstruct() -> np.ndarray:
+        model.take(sinogram.counts)
+        return model.run(int(np.clip(round(original.updates / _SUBSETS), 1, 8)), scatter)
+
+    return reconstruct
 
 
-def _noisy(sinogram: Sinogram) -> Sinogram:
-    scale = _NOISE_COUNTS / max(sinogram.counts.sum(dtype=np.float64), 1e-9)
-    rng, counts = np.random.default_rng(0), np.empty_like(sinogram.counts)
-    for view, expected in zip(counts, sinogram.counts, strict=True):
-        view[:] = rng.poisson(expected * scale) / scale
-    return replace(sinogram, counts=counts)
+def _add_noise(counts: np.ndarray) -> None:
+    scale, rng = _NOISE_COUNTS / max(counts.sum(dtype=np.float64), 1e-9), np.random.default_rng(0)
+    for view in counts:
+        view[:] = rng.poisson(view * scale) / scale

@@ -7,13 +7,15 @@ import numpy as np
 
 from petac import devices
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
-from petac.pet.osem_steps import ArraySteps, Steps, gaussian
+from petac.pet.osem_steps import ArraySteps, Lines, Steps, gaussian
 from petac.pet.projector import Projector
+from petac.pet.scatter import Scatter
 from petac.pet.sinogram import Sinogram, scanner_affine
 from petac.tomo.geometry import Grid
 
 _LEAST_VIEWS = 4
 """In a subset."""
+_NOTHING = np.zeros((1, 1, 1, 1), np.float32)
 
 
 def field_of_view(layout: Layout, grid: Grid) -> np.ndarray:
@@ -52,22 +54,26 @@ class Osem:
         aperture = [variance if variance > layout.central_bin_mm**2 / 24 else 0 for variance in aperture]
         fwhm_mm = np.sqrt(psf_fwhm_mm**2 + FWHM_PER_SIGMA**2 * np.array([*aperture, 0]))
         self._steps = steps = _steps(Projector(layout, grid), _sigma_voxels(fwhm_mm, layout, grid))
-        self._counts, self._sensitivity = steps.keep(sinogram.counts), steps.keep(sinogram.sensitivity)
-        self._survival, self._randoms = (
-            None if values is None else steps.keep(values) for values in (survival, sinogram.randoms)
-        )
+        self._sensitivity = steps.keep(sinogram.sensitivity)
+        self._survival = None if survival is None else steps.keep(survival)
+        self._randoms = steps.keep(_NOTHING if sinogram.randoms is None else sinogram.randoms)
         count = subset_count(layout, subsets)
         self._subsets = [slice(first, None, count) for first in range(count)]
         self._seen = [steps.adjoint(self._weights(views), views) for views in self._subsets]
         total = steps.get(sum(self._seen))
         self._support = field_of_view(layout, grid) & (total > 0)
-        counts = max(sinogram.counts.sum(dtype=np.float64), 0)
-        self._level = float(counts / max(total.sum(dtype=np.float64, where=self._support), 1e-30))
+        self._total_seen = max(total.sum(dtype=np.float64, where=self._support), 1e-30)
+        self.take(sinogram.counts)
+
+    def take(self, counts: np.ndarray) -> None:
+        """Other counts in place of the sinogram's, which saves building the model again."""
+        self._counts = self._steps.keep(counts)
+        self._level = float(max(counts.sum(dtype=np.float64), 0) / self._total_seen)
 
     def run(
         self,
         iterations: int,
-        scatter: np.ndarray | None = None,
+        scatter: np.ndarray | Scatter | None = None,
         start: np.ndarray | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> np.ndarray:
@@ -75,18 +81,12 @@ class Osem:
         steps, updates = self._steps, iterations * len(self._subsets)
         level = self._level if start is None else start
         image = steps.put(np.multiply(self._support, level, dtype=np.float32, order="C"))
-        background = None if scatter is None else steps.keep(scatter)
+        background = steps.keep(_NOTHING if scatter is None else scatter)
         for done in range(updates):
             views, seen = self._subsets[done % len(self._subsets)], self._seen[done % len(self._subsets)]
-            weights = self._weights(views)
-            expected = steps.forward(image, views)
-            expected *= weights
-            if background is not None:
-                expected += self._of_views(background, views) * self._of_views(self._sensitivity, views)
-            if self._randoms is not None:
-                expected += self._of_views(self._randoms, views)
-            ratio = steps.divide(weights, expected, 1e-20 * self._level)
-            ratio *= self._of_views(self._counts, views)
+            parts = self._counts, self._sensitivity, background, self._randoms
+            lines = Lines(self._weights(views), *(self._of_views(part, views) for part in parts))
+            ratio = steps.compare(steps.forward(image, views), lines, 1e-20 * self._level)
             steps.update(image, steps.adjoint(ratio, views), seen, 1e-9 * self._level)
             if progress:
                 progress(done + 1, updates)
@@ -97,7 +97,7 @@ class Osem:
         return sensitivity if self._survival is None else sensitivity * self._of_views(self._survival, views)
 
     def _of_views(self, values: Any, views: slice) -> Any:
-        return self._steps.put(values if len(values) == 1 else values[views])
+        return self._steps.put(values[:] if len(values) == 1 else values[views])
 
 
 def _steps(projector: Projector, sigma_voxels: np.ndarray) -> Steps:
@@ -113,7 +113,7 @@ def osem(
     grid: Grid,
     *,
     survival: np.ndarray | None = None,
-    scatter: np.ndarray | None = None,
+    scatter: np.ndarray | Scatter | None = None,
     iterations: int = 2,
     subsets: int = 21,
     psf_fwhm_mm: float = 0.0,

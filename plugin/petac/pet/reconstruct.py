@@ -11,7 +11,7 @@ from petac.pet.layout import Layout
 from petac.pet.osem import Osem, blur, field_of_view
 from petac.pet.projector import attenuation_factors
 from petac.pet.rebin import average_planes, rebin
-from petac.pet.scatter import DEFAULT_ENERGY_RESOLUTION, DEFAULT_WINDOW_KEV, single_scatter
+from petac.pet.scatter import DEFAULT_ENERGY_RESOLUTION, DEFAULT_WINDOW_KEV, Scatter, single_scatter
 from petac.pet.sinogram import Sinogram
 from petac.pet.tail_fit import TailFit, even_floor, fit_tails, flat_share, tails
 from petac.tomo.fbp import fbp
@@ -43,7 +43,7 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class ScatterEstimate:
-    values: np.ndarray
+    values: Scatter
     """On the sinogram's own lines, for one unit of sensitivity."""
     fraction: float
     """Of the counts that are not randoms."""
@@ -111,23 +111,17 @@ def estimate_scatter(sinogram: Sinogram, grid: Grid, mu_per_cm: np.ndarray, surv
     for _ in range(_SCATTER_ROUNDS):
         image = model.run(1, scatter, image)
         simulated = single_scatter(image, mu_per_cm, direct.layout, grid)
-        fit = fit_tails(direct, simulated, in_tails)
-        scatter = simulated * fit.scale
+        fit = fit_tails(direct, simulated[:], in_tails)
+        scatter = simulated.scaled(fit.scale)
     assert image is not None and scatter is not None  # noqa: PT018
-    randoms = 0 if direct.randoms is None else np.broadcast_to(direct.randoms, scatter.shape).sum(dtype=np.float64)
-    net = direct.counts.sum(dtype=np.float64) - randoms
-    fraction = float((scatter * direct.sensitivity).sum(dtype=np.float64) / net) if net > 0 else 0.0
-    floor = even_floor(direct, scatter, in_tails)
+    net = (direct.counts if direct.randoms is None else direct.counts - direct.randoms).sum(dtype=np.float64)
+    fraction = float((scatter[:] * direct.sensitivity).sum(dtype=np.float64) / net) if net > 0 else 0.0
+    floor = even_floor(direct, scatter[:], in_tails)
     if layout != direct.layout:
-        scatter = single_scatter(image, mu_per_cm, layout, grid)
-        scatter *= np.interp(layout.plane_z_mm, centred(layout.image_planes, layout.image_plane_mm), fit.scale).astype(
-            np.float32
-        )
+        scale = np.interp(layout.plane_z_mm, centred(layout.image_planes, layout.image_plane_mm), fit.scale)
+        scatter = single_scatter(image, mu_per_cm, layout, grid).scaled(scale)
     if layout.tof_bins > 1:
-        flat = flat_share(sinogram, scatter, in_tails)
-        even = scatter.mean(axis=2, keepdims=True) * np.float32(flat)
-        scatter *= np.float32(1 - flat)
-        scatter += even
+        scatter = scatter.flattened(flat_share(sinogram, scatter, in_tails))
     return ScatterEstimate(scatter, fraction, fit, floor)
 
 
@@ -143,13 +137,13 @@ def _energy_warnings(layout: Layout) -> list[str]:
 
 
 def _filtered_backprojection(
-    sinogram: Sinogram, grid: Grid, survival: np.ndarray | None, scatter: np.ndarray | None
+    sinogram: Sinogram, grid: Grid, survival: np.ndarray | None, scatter: Scatter | None
 ) -> np.ndarray:
     """Of the rebinned counts, summed over time of flight."""
     layout = sinogram.layout
     lines = rebin(sinogram.without_tof()).normalised()
     if scatter is not None:
-        lines -= average_planes(scatter.sum(axis=2, keepdims=True), layout)
+        lines -= average_planes(scatter.without_tof()[:], layout)
     if survival is not None:
         lines /= np.maximum(average_planes(survival, layout), 1e-6)
     return fbp(lines[:, :, 0], grid, layout.beam) * field_of_view(layout, grid)

@@ -5,6 +5,7 @@ scatter of the direct plane at its middle.
 """
 
 import math
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -29,13 +30,47 @@ _POSITION_MM = 12.0
 _LEAST_MU_PER_CM = 0.004
 
 
-def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, grid: Grid) -> np.ndarray:
-    """`[view, bin, tof, plane]`, on the scale of `attenuation_factors(mu) * Projector.forward(activity)`."""
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """`scatter[views]` is `[view, bin, tof, plane]`. Only a few rings are kept: whole, it is as large as the counts."""
+
+    at_rings: np.ndarray
+    """`[view, bin, tof, ring]`"""
+    to_planes: np.ndarray
+    """`[ring, plane]`"""
+
+    def __len__(self) -> int:
+        return len(self.at_rings)
+
+    def __getitem__(self, views: slice | int) -> np.ndarray:
+        at_rings = self.at_rings[views]
+        values = at_rings.reshape(-1, len(self.to_planes)) @ self.to_planes
+        return np.maximum(values, 0, out=values).reshape(*at_rings.shape[:-1], -1)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the whole."""
+        return self.at_rings[..., 0].nbytes * self.to_planes.shape[1]
+
+    def scaled(self, by_plane: np.ndarray) -> "Scatter":
+        return replace(self, to_planes=self.to_planes * by_plane.astype(np.float32))
+
+    def flattened(self, share: float) -> "Scatter":
+        """With that share spread evenly over time of flight."""
+        even = self.at_rings.mean(axis=2, keepdims=True)
+        return replace(self, at_rings=self.at_rings + np.float32(share) * (even - self.at_rings))
+
+    def without_tof(self) -> "Scatter":
+        return replace(self, at_rings=self.at_rings.sum(axis=2, keepdims=True))
+
+
+def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, grid: Grid) -> Scatter:
+    """On the scale of `attenuation_factors(mu) * Projector.forward(activity)`."""
     radius_mm = layout.scanner.radius_mm
     inside = np.hypot(grid.positions_mm(0)[:, None], grid.positions_mm(1)) < 0.9 * radius_mm
     mu_per_cm = mu_per_cm * inside[..., None]
     if not np.any(mu_per_cm > _LEAST_MU_PER_CM):
-        return np.zeros(layout.shape, np.float32)
+        return Scatter(np.zeros((*layout.shape[:3], 1), np.float32), np.ones((1, layout.planes), np.float32))
     image, voxel_mm, corner_mm = _coarse_image(activity, mu_per_cm, scanner_affine(layout, grid))
     points_mm, strengths = _scatter_points(image[..., 0], voxel_mm, corner_mm)
 
@@ -66,8 +101,7 @@ def single_scatter(activity: np.ndarray, mu_per_cm: np.ndarray, layout: Layout, 
     along_views = _interpolation(views * turn, layout.angles_rad - layout.angles_rad[0])
     along_bins = _interpolation(bins * turn, betas)
     fine = along_bins @ np.tensordot(along_views, coarse, 1).reshape(layout.views, len(bins), -1)
-    scatter = fine.reshape(-1, len(rings_mm)) @ _interpolation(rings_mm, layout.plane_z_mm).T
-    return np.maximum(scatter, 0, out=scatter).reshape(layout.shape)
+    return Scatter(fine.reshape(*layout.shape[:3], -1), _interpolation(rings_mm, layout.plane_z_mm).T)
 
 
 def _coarse_image(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from petac.pet.rebin import image_planes_of
+from petac.pet.scatter import Scatter
 from petac.pet.sinogram import Sinogram
 
 MAX_SCALE = 3.0
@@ -85,19 +86,20 @@ def even_floor(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) ->
     return float(floor) if floor > _LEAST_FLOOR * mean_counts > 0 else 0.0
 
 
-def flat_share(sinogram: Sinogram, scatter: np.ndarray, in_tails: np.ndarray) -> float:
+def flat_share(sinogram: Sinogram, scatter: Scatter, in_tails: np.ndarray) -> float:
     """How much of the tails is spread evenly over time of flight, and not as single scatter is.
 
     Leftover randoms are, and so is the scatter of a simulator that does not time it. `in_tails` is rebinned.
     """
     layout = sinogram.layout
     measured, simulated = np.zeros((2, layout.tof_bins))
-    for segment, planes in layout.segment_planes.items():
-        sensitivity = sinogram.sensitivity[..., planes]
-        used = in_tails[..., image_planes_of(segment, layout)] & (sensitivity > 0)
-        net = sinogram.counts[..., planes] - (0 if sinogram.randoms is None else sinogram.randoms[..., planes])
-        measured += (net * used).sum(axis=(0, 1, 3), dtype=np.float64)
-        simulated += (scatter[..., planes] * (sensitivity * used)).sum(axis=(0, 1, 3), dtype=np.float64)
+    direct = np.r_[tuple(image_planes_of(segment, layout) for segment in layout.segment_planes)]
+    randoms = np.broadcast_to(np.float32(0) if sinogram.randoms is None else sinogram.randoms, layout.shape)
+    sensitivity = np.broadcast_to(sinogram.sensitivity, (layout.views, *sinogram.sensitivity.shape[1:]))
+    for view, counts in enumerate(sinogram.counts):
+        used = (in_tails[view][..., direct] & (sensitivity[view] > 0)).astype(np.float32)
+        measured += np.einsum("btp,btp->t", counts - randoms[view], used)
+        simulated += np.einsum("btp,btp->t", scatter[view], sensitivity[view] * used)
     if measured.sum() <= 0 or np.ptp(simulated) <= 0:
         return 0.0
     peak, measured_peak = (profile / profile.mean() - 1 for profile in (simulated, measured))

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from petac import devices
-from petac.pet.osem_steps import gaussian
+from petac.pet.osem_steps import Lines, gaussian
 from petac.pet.projector import Projector
+from petac.pet.scatter import Scatter
 from petac.pet.tensor_projector import TensorProjector, dense_product
 
 _KEPT_SHARE = 1 / 16
@@ -23,8 +24,8 @@ class TensorSteps:
             if sigma
         }
 
-    def keep(self, values: np.ndarray) -> np.ndarray | Tensor:
-        return self.put(values) if values.nbytes < _KEPT_SHARE * devices.memory_bytes(self._device) else values
+    def keep(self, values: np.ndarray | Scatter) -> np.ndarray | Scatter | Tensor:
+        return self.put(values[:]) if values.nbytes < _KEPT_SHARE * devices.memory_bytes(self._device) else values
 
     def put(self, values: np.ndarray | Tensor) -> Tensor:
         return values if isinstance(values, Tensor) else devices.to_tensor(values, self._device)
@@ -38,8 +39,9 @@ class TensorSteps:
     def adjoint(self, values: Tensor, views: slice) -> Tensor:
         return self._blur(self._projector.adjoint(values.expand(self._sinogram_shape(views)), views))
 
-    def divide(self, weights: Tensor, expected: Tensor, least: float) -> Tensor:
-        return torch.where(expected > least, weights / expected, expected)
+    def compare(self, projected: Tensor, lines: Lines[Tensor], least: float) -> Tensor:
+        expected = lines.weights * projected + lines.sensitivity * lines.scatter + lines.randoms
+        return torch.where(expected > least, lines.weights / expected * lines.counts, 0)
 
     def update(self, image: Tensor, ratios: Tensor, seen: Tensor, floor: float) -> None:
         image.copy_(torch.where((image > 0) & (seen > 0), (image * (ratios / seen)).clamp(min=floor), image))
