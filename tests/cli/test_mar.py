@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +14,9 @@ from petac.imaging.dicom.pixels import read_stack
 from petac.imaging.dicom.series import find_series
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.orientation import reorient_like
+from petac.imaging.volume import Volume
+from petac.jobs.mar import correct_scan
+from petac.jobs.mar_report import mar_pictures
 from tests.imaging import made
 
 FILES = {"ct.nii.gz", "metal.nii.gz", "mu.nii.gz", "report.html", "report.json"}
@@ -61,6 +65,29 @@ def test_results_come_back_on_the_files_own_grid(hip, tmp_path):
     (implant,) = report_in(folder)["tables"]["Implants"]
     assert [implant[f"{axis}, mm"] for axis in ("Left", "Back", "Head")] == pytest.approx([87, -4, 3], abs=2)
     assert "120 kVp was assumed" in str(report_in(folder)["notes"])
+
+
+@pytest.mark.parametrize("form", ["axial", "sagittal", "a slice missing"])
+def test_a_long_ct_is_held_only_as_read_and_as_corrected(form, tmp_path):
+    ct = Volume(np.asfortranarray(np.tile(PLAIN[..., :1], (4, 4, 600)), np.int16), np.eye(4))
+    if form == "a slice missing":
+        slices = made.volume_slices(ct.values, ct.affine)
+        scan = read_ct(made.save_series(slices[:9] + slices[10:], tmp_path / "study"))
+    else:
+        write_volume(
+            reorient_like(ct, np.eye(4)[:, [2, 1, 0, 3] if form == "sagittal" else [0, 1, 2, 3]]), tmp_path / "ct.nii"
+        )
+        scan = read_ct(tmp_path / "ct.nii")
+    outcome = correct_scan(scan)
+    tracemalloc.start()
+    for name in ("ct", "metal", "mu"):
+        write_volume(outcome.slices(name), tmp_path / f"{name}.nii.gz")
+    mar_pictures(outcome)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < ct.values.nbytes
+    mu = reorient_like(read_volume(tmp_path / "mu.nii.gz"), ct.affine)
+    np.testing.assert_allclose(mu.values, hu_to_mu(ct.values), atol=1e-6)
 
 
 def test_uneven_dicom_keeps_its_slices_and_reruns_inside_its_own_folder(hip, tmp_path):

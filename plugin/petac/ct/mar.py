@@ -17,7 +17,7 @@ from petac.ct.planes import grown
 from petac.ct.tasks import DliTask, DlpTask
 from petac.ct.truncation import truncated_slices
 from petac.errors import InputError
-from petac.imaging.slicewise import Window, slicewise
+from petac.imaging.slicewise import Box, slicewise, whole
 from petac.imaging.volume import Volume
 from petac.learning.store import ModelStore
 
@@ -41,7 +41,7 @@ class MarResult:
 
     @cached_property
     def mu(self) -> Volume:
-        return self.mu_slices.with_values(np.asarray(self.mu_slices.values))
+        return whole(self.mu_slices)
 
 
 def correct_ct(
@@ -72,7 +72,7 @@ def correct_ct(
     metal, uncertainty = (ct.with_values(np.zeros(shape, dtype, order="F")) for dtype in ("u1", "f4"))
     corrected = ct.with_values(ct.values.copy(order="F"))
     changed_mu: dict[int, np.ndarray] = {}
-    mu = slicewise(ct, partial(_mu_part, changed_mu, corrected.values, kvp))
+    mu = slicewise(shape, ct.affine, partial(_mu_part, changed_mu, corrected.values, kvp))
     result = MarResult(corrected, metal, mu, uncertainty, version)
     suspects = []
     for k in range(shape[2]):
@@ -116,8 +116,12 @@ def _corrector(method: str, ct: Volume, store: ModelStore, model: str | None) ->
     return Corrector(method, frame, finder.network, projections.network if projections else None), name
 
 
-def _mu_part(changed_mu: dict[int, np.ndarray], hu: np.ndarray, kvp: float, window: Window, k: int) -> np.ndarray:
-    return changed_mu[k][window] if k in changed_mu else hu_to_mu(hu[:, :, k][window], kvp)
+def _mu_part(changed_mu: dict[int, np.ndarray], hu: np.ndarray, kvp: float, box: Box) -> np.ndarray:
+    mu = hu_to_mu(hu[box], kvp)
+    for place, k in enumerate(range(hu.shape[2])[box[2]]):
+        if k in changed_mu:
+            mu[:, :, place] = changed_mu[k][box[:2]]
+    return mu
 
 
 def _put_in(result: MarResult, k: int, found: CorrectedSlice, voxels: np.ndarray, kvp: float) -> np.ndarray:

@@ -15,6 +15,7 @@ from petac.imaging.hounsfield import AIR_HU, check_hounsfield, clear_dense_paddi
 from petac.imaging.limits import MAX_MATRIX
 from petac.imaging.orientation import axial_last, reorient_like
 from petac.imaging.resample import resample_labels
+from petac.imaging.slicewise import whole
 from petac.imaging.volume import Volume
 
 _MIN_MATRIX = 8
@@ -38,10 +39,14 @@ class CtScan:
 
     def to_output(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
         """A result for `hu`'s voxels on the input's own grid; only tilted or uneven DICOM slices are resampled."""
+        return whole(self.output_slices(values, fill, labels))
+
+    def output_slices(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
+        """`to_output` for files and pictures, which need not hold it whole."""
         if self.stack:
-            return self.stack.regular(values, fill, labels)
-        volume = self.hu.with_values(values)  # turning one that is computed slicewise makes it whole
-        return volume if np.array_equal(volume.affine, self.file_affine) else reorient_like(volume, self.file_affine)
+            return self.stack.regular_slices(values, fill, labels)
+        file_axes = np.linalg.solve(self.hu.affine[:3, :3], self.file_affine[:3, :3]).argmax(axis=0)
+        return Volume(values.transpose(file_axes), self.file_affine)
 
     def position_mm(self, index: np.ndarray) -> np.ndarray:
         """Where one index of `hu` lies, also among uneven slices."""

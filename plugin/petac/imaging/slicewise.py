@@ -1,38 +1,49 @@
-"""An image that is computed a slice at a time, so that it can be written and pictured without being whole in memory."""
+"""An image that is computed as it is read, so that it can be written and pictured without being whole in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from petac.imaging.volume import Volume
 
-Window = tuple[slice, slice]
-Part = Callable[[Window, int], np.ndarray]
-"""The float32 values in that window of slice k."""
+Box = tuple[slice, ...]
 
 
-def slicewise(like: Volume, part: Part) -> Volume:
-    """Its values answer only `shape`, `dtype`, `[i, j, k]` with ranges for i and j, and `np.asarray`."""
-    return like.with_values(cast(np.ndarray, _Values(like.values.shape, part)))
+def slicewise(
+    shape: tuple[int, ...], affine: np.ndarray, part: Callable[[Box], np.ndarray], dtype: DTypeLike = np.float32
+) -> Volume:
+    """`part` gives the values in a box.
+
+    The volume's values answer only `shape`, `dtype`, `transpose`, `[i, j, k]` with ranges for i and j, and `np.asarray`.
+    """
+    return Volume(cast(np.ndarray, _Values(shape, np.dtype(dtype), part)), affine)
+
+
+def whole(volume: Volume) -> Volume:
+    return volume.with_values(np.asarray(volume.values))
 
 
 @dataclass(frozen=True)
 class _Values:
     shape: tuple[int, ...]
-    part: Part
-    dtype = np.dtype(np.float32)
+    dtype: np.dtype
+    part: Callable[[Box], np.ndarray]
 
     def __getitem__(self, where: tuple[slice, slice, slice | int]) -> np.ndarray:
-        window, slices = where[:2], where[2]
-        if not isinstance(slices, slice):
-            return self.part(window, slices)
-        i, j, chosen = (range(length)[along] for length, along in zip(self.shape, (*window, slices), strict=True))
-        box = np.empty((len(i), len(j), len(chosen)), self.dtype, order="F")
-        for place, k in enumerate(chosen):
-            box[:, :, place] = self.part(window, k)
-        return box
+        i, j, k = where
+        return self.part((i, j, k)) if isinstance(k, slice) else self.part((i, j, slice(k, k + 1)))[:, :, 0]
 
     def __array__(self) -> np.ndarray:
-        return self[:, :, :]
+        values = np.empty(self.shape, self.dtype, order="F")
+        for k in range(self.shape[2]):
+            values[:, :, k] = self[:, :, k]
+        return values
+
+    def transpose(self, order: Sequence[int]) -> "_Values":
+        def part(box: Box) -> np.ndarray:
+            return self.part(tuple(box[axis] for axis in np.argsort(order))).transpose(order)
+
+        return _Values(tuple(self.shape[axis] for axis in order), self.dtype, part)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from petac.jobs.impact_report import Impact, impact_report
 from petac.jobs.mar import correct_scan
 from petac.jobs.mar_outcome import MarOutcome
 from petac.jobs.output import Progress
+from petac.learning.store import ModelStore
 from petac.pet import regions, suv
 from petac.pet.alignment import body_in_pet, check_alignment, check_coverage
 from petac.pet.impact import Change, estimate_change, working_grid
@@ -49,9 +49,12 @@ def run_impact(
     mask: Path | None = None,
     metal_mask: Path | None = None,
     tof_fwhm_ps: float | None = None,
-    **mar_options: Any,
+    method: str = "dli",
+    kvp: float | None = None,
+    material: str | None = None,
+    store: ModelStore | None = None,
 ) -> Impact:
-    """`mask` gives volumes of interest in place of those around the implants. `mar_options` are `correct_scan`'s."""
+    """`mask` gives volumes of interest in place of those around the implants."""
     if tof_fwhm_ps and not 100 <= tof_fwhm_ps <= 1500:
         raise InputError(f"a timing resolution of {tof_fwhm_ps:g} ps is outside 100 to 1500; give 0 for none")
     ct_series, pet_choice = _pick_pair(find_series(study), series, pet_series)
@@ -59,8 +62,9 @@ def run_impact(
     original = original_of(pet.stack.frames[0], tof_fwhm_ps)
     before = pet.volume(pet.stack.volume.values)
     labels = regions.labelled(read_volume(mask), before) if mask else None
+    metal = read_volume(metal_mask) if metal_mask else None
     mar = correct_scan(
-        scan, metal_mask=read_volume(metal_mask) if metal_mask else None, progress=progress, **mar_options
+        scan, method=method, metal_mask=metal, kvp=kvp, material=material, store=store, progress=progress
     )
 
     coarse = resample(before, *working_grid(before))
@@ -121,11 +125,11 @@ def _read_pet(series: DicomSeries) -> _Pet:
 def _maps(mar: MarOutcome, pet: Volume) -> tuple[np.ndarray, np.ndarray, float, list[str]]:
     """The scanner's map and the corrected one on the PET's grid, how far they are out of line, and warnings."""
     grid, scan = (pet.values.shape, pet.affine), mar.scan
-    gain = np.zeros(scan.hu.values.shape, np.float32, order="F")
+    gain = np.zeros(scan.hu.values.shape, np.float32, order="F")  # the slices that stay zero are never given memory
     for k in mar.result.corrected_slices:
-        gain[:, :, k] = mar.result.mu.values[:, :, k] - hu_to_mu(scan.hu.values[:, :, k], mar.kvp)
-    after = resample(mar.mu, *grid).values
-    before = np.maximum(after - resample(scan.to_output(gain), *grid).values, 0)
+        gain[:, :, k] = mar.result.mu_slices.values[:, :, k] - hu_to_mu(scan.hu.values[:, :, k], mar.kvp)
+    after = resample(mar.slices("mu"), *grid).values
+    before = np.maximum(after - resample(scan.output_slices(gain), *grid).values, 0)
     in_ct = resample(_field_of_view(scan), *grid).values > 0.9
     body = body_in_pet(pet, after)
     shift_mm, warnings = check_alignment(pet.with_values(body), after, in_ct)
@@ -140,7 +144,7 @@ def _maps(mar: MarOutcome, pet: Volume) -> tuple[np.ndarray, np.ndarray, float, 
 
 def _field_of_view(scan: CtScan) -> Volume:
     """The circle that a scanner reconstructs, in every slice."""
-    ct = scan.volume()
+    ct = scan.output_slices(scan.hu.values)
     x, y = (np.linspace(-1, 1, length) for length in ct.values.shape[:2])
     return ct.with_values(np.broadcast_to((np.hypot(x[:, None], y) <= 1)[..., None], ct.values.shape))
 

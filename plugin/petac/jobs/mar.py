@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,11 +17,9 @@ from petac.imaging.volume import Volume
 from petac.jobs.mar_outcome import MarOutcome
 from petac.jobs.mar_report import mar_report
 from petac.jobs.output import Progress
+from petac.learning.store import ModelStore
 from petac.report.page import write_report
 from petac.tomo.threads import map_threads
-
-if TYPE_CHECKING:
-    from petac.learning.store import ModelStore
 
 
 def run_mar(
@@ -35,7 +32,7 @@ def run_mar(
     series: str | None = None,
     kvp: float | None = None,
     material: str | None = None,
-    store: "ModelStore | None" = None,
+    store: ModelStore | None = None,
     mu_dicom: bool = False,
 ) -> MarOutcome:
     """Read the CT at `source`, correct it, and write every result into `folder`."""
@@ -55,7 +52,7 @@ def correct_scan(
     metal_mask: Volume | None = None,
     kvp: float | None = None,
     material: str | None = None,
-    store: "ModelStore | None" = None,
+    store: ModelStore | None = None,
     progress: Progress | None = None,
 ) -> MarOutcome:
     """`metal_mask` may lie on any grid. `kvp` is used where the scan does not give its own."""
@@ -82,9 +79,9 @@ def correct_scan(
 def write_mar(outcome: MarOutcome, folder: Path, name: str, mu_dicom: bool = False) -> None:
     result, stack = outcome.result, outcome.scan.stack
     steps = [
-        lambda: write_volume(outcome.mu_slices, folder / "mu.nii.gz"),
-        lambda: write_volume(outcome.ct, folder / "ct.nii.gz"),
-        lambda: write_volume(outcome.metal, folder / "metal.nii.gz"),
+        lambda: write_volume(outcome.slices("mu"), folder / "mu.nii.gz"),
+        lambda: write_volume(outcome.slices("ct"), folder / "ct.nii.gz"),
+        lambda: write_volume(outcome.slices("metal"), folder / "metal.nii.gz"),
         lambda: write_report(mar_report(outcome, name), folder),
     ]
     if stack:

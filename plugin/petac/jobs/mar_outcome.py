@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from petac.ct.mar import MarResult
 from petac.imaging.ct import CtScan
 from petac.imaging.hounsfield import AIR_HU
+from petac.imaging.slicewise import whole
 from petac.imaging.volume import Volume
 
 
@@ -26,17 +28,19 @@ class MarOutcome:
 
     @cached_property
     def ct(self) -> Volume:
-        return self.scan.to_output(self.result.ct.values, AIR_HU)
+        return whole(self.slices("ct"))
 
     @cached_property
     def metal(self) -> Volume:
-        return self.scan.to_output(self.result.metal.values, labels=True)
+        return whole(self.slices("metal"))
 
     @cached_property
     def mu(self) -> Volume:
-        return self.scan.to_output(self.result.mu.values)
+        return whole(self.slices("mu"))
 
-    @cached_property
-    def mu_slices(self) -> Volume:
-        """`mu` for files and pictures, which need not hold it whole."""
-        return self.scan.to_output(self.result.mu_slices.values)
+    def slices(self, name: Literal["uncorrected", "ct", "metal", "mu"]) -> Volume:
+        """For files and pictures, which need not hold it whole."""
+        result = self.result
+        volume = {"uncorrected": self.scan.hu, "ct": result.ct, "metal": result.metal, "mu": result.mu_slices}[name]
+        fill = AIR_HU if name in ("uncorrected", "ct") else 0
+        return self.scan.output_slices(volume.values, fill, labels=name == "metal")

@@ -52,9 +52,9 @@ def implant_rows(outcome: MarOutcome) -> list[dict[str, Figure]]:
 
 def mar_pictures(outcome: MarOutcome) -> list[Planes | Profile]:
     """The CT before and after, a profile, and the mu-map, all through the slice with the most metal."""
-    before, after, metal = outcome.scan.volume(), outcome.ct, outcome.metal
+    before, after, metal = outcome.slices("uncorrected"), outcome.slices("ct"), outcome.slices("metal")
     centre_mm = metal_point_mm(outcome)
-    mu = Layer("Mu-map", outcome.mu_slices, (0, 0.2), "1/cm")
+    mu = Layer("Mu-map", outcome.slices("mu"), (0, 0.2), "1/cm")
     if centre_mm is None:
         return [planes("The CT and its mu-map", [Layer("CT", before, _WINDOW_HU, "HU"), mu])]
     layers = [

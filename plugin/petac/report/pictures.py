@@ -79,7 +79,7 @@ def planes(
     title: str, layers: Sequence[Layer], centre_mm: Sequence[float] | np.ndarray | None = None, width_mm: float = np.inf
 ) -> Planes:
     """Every layer in the three planes through a point, over at most `width_mm` of the first layer's grid."""
-    grid = to_lps(layers[0].volume)
+    grid = _lps_grid(layers[0].volume)
     centre = grid.centre_mm if centre_mm is None else np.array(centre_mm, float)
     sizes_mm = grid.spacing_mm * grid.values.shape
     width_mm = min(width_mm, sizes_mm[:2].max())
@@ -97,11 +97,16 @@ def profile(
     title: str, layers: Sequence[Layer], centre_mm: Sequence[float] | np.ndarray | None = None, width_mm: float = np.inf
 ) -> Profile:
     """Every layer from the patient's right to left through a point, within the first layer's window and unit."""
-    grid = to_lps(layers[0].volume)
+    grid = _lps_grid(layers[0].volume)
     centre = grid.centre_mm if centre_mm is None else np.array(centre_mm, float)
     offsets_mm = _line(grid, 0, centre, min(width_mm, grid.values.shape[0] * grid.spacing_mm[0]))
     distances_mm = offsets_mm @ grid.affine[:3, 0] / grid.spacing_mm[0]
     return Profile(title, layers, centre, distances_mm, [layer.at(centre + offsets_mm) for layer in layers])
+
+
+def _lps_grid(volume: Volume) -> Volume:
+    """Without the values, which may be computed only as they are read."""
+    return to_lps(volume.with_values(np.broadcast_to(0, volume.values.shape)))
 
 
 def _line(grid: Volume, axis: int, centre_mm: np.ndarray, width_mm: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from petac.imaging.dicom.frames import Frame
 from petac.imaging.limits import check_voxels
-from petac.imaging.slicewise import Window, slicewise
+from petac.imaging.slicewise import Box, slicewise, whole
 from petac.imaging.volume import Volume
 
 _ROUNDING_MM = 0.11  # some scanners write positions to a tenth of a millimetre
@@ -75,39 +75,36 @@ class Stack:
         return affine
 
     def regular(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
-        """Values of these slices on `grid`, in their own type: interpolated linearly, or nearest for labels.
+        """Values of these slices on `grid`, in their own type: interpolated linearly, or nearest for labels."""
+        return whole(self.regular_slices(values, fill, labels))
 
-        Values that are computed slicewise stay so.
-        """
+    def regular_slices(self, values: np.ndarray, fill: float = 0, labels: bool = False) -> Volume:
+        """`regular`, resampled only as it is read."""
         shape, affine = self.grid
         if not (self.is_tilted or self.is_uneven):
             return Volume(values, affine)
         start = np.linalg.solve(self._axes_mm, affine[:3, 3] - self.origins_mm[0])
+        shifts = (start - self._offsets)[:, :2].round(0 if labels else 2)
         heights_mm = self._offsets[:, 2]
         places = np.interp(np.linspace(0, heights_mm[-1], shape[2]), heights_mm, np.arange(len(heights_mm)))
         places = places.round(0 if labels else 3)
 
-        def part(window: Window, target: int) -> np.ndarray:
-            (i, j), place = (range(size)[along] for size, along in zip(shape, window, strict=False)), places[target]
-            plane = np.zeros((len(i), len(j)), np.float32)
-            for k in range(int(place), int(np.ceil(place)) + 1):
-                shift = (start - self._offsets[k])[:2].round(0 if labels else 2) + np.array([i.start, j.start])
-                plane += (1 - abs(place - k)) * _shifted(values[:, :, k], (i.step, j.step), shift, plane.shape, fill)
-            return plane
+        def part(box: Box) -> np.ndarray:
+            i, j, targets = (range(size)[along] for size, along in zip(shape, box, strict=True))
+            planes = np.zeros((len(i), len(j), len(targets)), np.float32, order="F")
+            for target, place in enumerate(places[box[2]]):
+                for k in range(int(place), int(np.ceil(place)) + 1):
+                    planes[:, :, target] += (1 - abs(place - k)) * _shifted(values, (i, j, k), shifts[k], fill)
+            return (planes if values.dtype.kind == "f" else np.rint(planes)).astype(values.dtype, copy=False)
 
-        result = Volume(np.empty(shape, values.dtype, order="F"), affine)
-        if not isinstance(values, np.ndarray):
-            return slicewise(result, part)
-        for target in range(shape[2]):
-            plane = part(np.s_[:, :], target)
-            result.values[:, :, target] = plane if values.dtype.kind == "f" else np.rint(plane)
-        return result
+        return slicewise(shape, affine, part, values.dtype)
 
 
-def _shifted(
-    plane: np.ndarray, steps: tuple[int, int], start: np.ndarray, shape: tuple[int, ...], fill: float
-) -> np.ndarray:
-    """`plane` sampled from the fractional index `start` on."""
-    return ndimage.affine_transform(
-        plane.astype(np.float32), np.diag(steps), start, shape, order=1, mode="grid-constant", cval=fill
-    )
+def _shifted(values: np.ndarray, where: tuple[range, range, int], shift: np.ndarray, fill: float) -> np.ndarray:
+    """Slice k at the fractional indices `i + shift[0]` and `j + shift[1]`."""
+    i, j, k = where
+    if not shift.any() and i.stop <= values.shape[0] and j.stop <= values.shape[1]:
+        return values[i.start : i.stop : i.step, j.start : j.stop : j.step, k].astype(np.float32, copy=False)
+    steps, start = np.diag([i.step, j.step]), shift + np.array([i.start, j.start])
+    plane = values[:, :, k].astype(np.float32)
+    return ndimage.affine_transform(plane, steps, start, (len(i), len(j)), order=1, mode="grid-constant", cval=fill)
