@@ -61,13 +61,12 @@ def correct_projections(network: nn.Module, inputs: Inputs) -> np.ndarray:
 
 def _mean_of_turns(network: nn.Module, batch: Batch, count: int) -> Tensor:
     """A GPU takes as many at once as fit. A CPU would gain nothing by that."""
-    bytes_each, runs = _BYTES_A_PIXEL * batch["ct"].numel(), []
-    gpu = devices.gpu()
+    gpu, bytes_each, total = devices.gpu(), _BYTES_A_PIXEL * batch["ct"].numel(), batch["ct"].new_zeros(())
     parts = devices.batches(count, bytes_each, gpu) if gpu else [range(turn, turn + 1) for turn in range(count)]
     with inference(network):
         for part in parts:
             turns = _QUARTER_TURNS[part.start : part.stop]
             turned = {name: torch.cat([image.rot90(turn, (2, 3)) for turn in turns]) for name, image in batch.items()}
-            answers = torch.cat(network(turned), 1)
-            runs += [answer.rot90(-turn, (1, 2)) for answer, turn in zip(answers, turns, strict=True)]
-    return torch.stack(runs).mean(0, keepdim=True)
+            answers = zip(torch.cat(network(turned), 1), turns, strict=True)
+            total = sum((answer.rot90(-turn, (1, 2)) for answer, turn in answers), total)
+    return total[None] / count

@@ -1,8 +1,6 @@
 """The training loop of every network, from the command line and from a viewer."""
 
-import ctypes
 import math
-import platform
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from petac.allocator import keep_freed_memory
 from petac.atomic import replacing
 from petac.errors import InputError, ModelError
 from petac.learning.card import Card
@@ -141,11 +140,7 @@ def mean_error(task: Task, network: nn.Module, examples: Iterable[Example]) -> f
 
 @contextmanager
 def fast_cpu() -> Iterator[None]:
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed activations for the next step: by default each is unmapped, and faulted in again page by page.
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+    keep_freed_memory()
     torch.set_flush_denormal(True)
     try:
         yield
