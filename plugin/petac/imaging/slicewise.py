@@ -15,9 +15,9 @@ Box = tuple[slice, ...]
 def slicewise(
     shape: tuple[int, ...], affine: np.ndarray, part: Callable[[Box], np.ndarray], dtype: DTypeLike = np.float32
 ) -> Volume:
-    """`part` gives the values in a box.
+    """A volume whose `part` gives the values in a box.
 
-    The volume's values answer only `shape`, `dtype`, `transpose`, `[i, j, k]` with ranges for i and j, and `np.asarray`.
+    Its values answer only `shape`, `dtype`, `transpose`, `[i, j, k]` with ranges for i and j, and `np.asarray`.
     """
     return Volume(cast(np.ndarray, _Values(shape, np.dtype(dtype), part)), affine)
 
