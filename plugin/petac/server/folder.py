@@ -16,7 +16,7 @@ from petac.imaging.files import name_of
 from petac.server.case import Case, make_key
 from petac.server.errors import ConflictError, SourceError
 from petac.server.formats import dicom_case, digest, kind_of, parts_of
-from petac.server.site import MARKER, Site, publish, read_json
+from petac.server.site import MARKER, Site, read_json
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,9 @@ class FolderSource:
         # Its folder may hold other series too, so the case gets a folder of links to its own files.
         links = self._site.cache(case) / f"dicom-{make_key(files)}"
         if not links.exists():
-            with self._site.staging() as staged, suppress(FileExistsError):
+            with self._site.making(links) as staged:
                 for file in files:
                     (staged / file.name).symlink_to(file)
-                publish(staged, links)
         return links
 
     def _walk(self) -> Iterator[tuple[Path, list[Path]]]:

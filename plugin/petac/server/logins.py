@@ -13,7 +13,7 @@ from fastapi import HTTPException
 from petac.server import keycloak
 from petac.server.accounts import Accounts, Role, User
 from petac.server.notes import Notes
-from petac.server.site import Site, publish
+from petac.server.site import Site
 
 COOKIE = "petac_session"
 SESSION_S = 12 * 3600
@@ -71,7 +71,6 @@ class Logins:
     def _secret(self) -> bytes:
         folder = self._site.root / "secret"
         if not folder.exists():
-            with self._site.staging() as staged, suppress(FileExistsError):
+            with self._site.making(folder) as staged:
                 (staged / "token.key").write_bytes(secrets.token_bytes(64))  # in a folder that only its owner can open
-                publish(staged, folder)
         return (folder / "token.key").read_bytes()

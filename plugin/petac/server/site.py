@@ -74,6 +74,14 @@ class Site:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    @contextmanager
+    def making(self, target: Path) -> Iterator[Path]:
+        """An empty folder that becomes the target, unless another thread or process has made that meanwhile."""
+        with self.staging() as staged:
+            yield staged
+            with suppress(FileExistsError):
+                publish(staged, target)
+
     def sweep(self) -> None:
         """Delete what a killed process left half written. Anything younger may belong to a job that still runs."""
         for folder in older_than(DAY_S, self.root / "tmp"):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -155,6 +156,57 @@ def test_a_download_that_is_not_the_listed_series_is_not_kept(source, instances,
         found.fetch(case)
     sent[:] = instances
     assert len(list(found.fetch(case).iterdir())) == 5
+
+
+def holding(instances, searches=None):
+    """A PACS with that one series, whose listing gives no count of its instances."""
+    identity = {keyword: instances[0].get(keyword) for keyword in ("SeriesInstanceUID", "PatientID")}
+
+    def answer(path, _):
+        if path == "/series":
+            return as_json([match(1, **identity)])
+        if path.endswith("/instances"):
+            searches.append(path)
+            return as_json([match(1, SOPInstanceUID=instance.SOPInstanceUID) for instance in instances])
+        return as_parts(instances)
+
+    return answer
+
+
+def test_two_processes_may_download_one_series_at_once(source, instances, monkeypatch):
+    server, job = source(holding(instances)), source(holding(instances))
+    [case], download = server.cases(), server._download
+    monkeypatch.setattr(server, "_download", lambda *given: (job.fetch(case), download(*given)))
+    assert len(list(server.fetch(case).iterdir())) == 5
+
+
+def test_an_uncounted_series_that_was_opened_while_it_arrived_becomes_a_new_image(source, instances):
+    arrived = instances[:3]
+    found = source(holding(arrived, []))
+    [partial] = found.cases()
+    assert (len(list(found.fetch(partial).iterdir())), found.cases()) == (3, [partial])
+    arrived += instances[3:]
+    restarted = source(holding(arrived, []))
+    [whole] = restarted.cases()
+    assert (whole.id, whole.key != partial.key) == (partial.id, True)
+    assert (len(list(restarted.fetch(whole).iterdir())), found.cases()) == (5, [whole])
+
+
+def test_a_settled_series_is_not_counted_again_and_never_downloads_as_another_image(source, instances, monkeypatch):
+    monkeypatch.setattr(pacs, "SETTLING_S", -1)
+    arrived, searches = instances[:3], []
+    found = source(holding(arrived, searches))
+    [case] = found.cases()
+    downloaded = found.fetch(case)
+    found.cases()
+    searches.clear()
+    arrived += instances[3:]
+    assert (found.cases(), searches) == ([case], [])
+    shutil.rmtree(downloaded)
+    with pytest.raises(SourceError, match="listed 3 files and sent 5"):
+        found.fetch(case)
+    [grown] = found.cases()
+    assert (grown.key != case.key, len(list(found.fetch(grown).iterdir()))) == (True, 5)
 
 
 def test_a_store_that_partly_fails_is_reported(source, instances):

@@ -1,8 +1,10 @@
 """A DICOMweb PACS as a source of cases and a destination for results. No request is ever passed through to it."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,18 +17,21 @@ from monailabel.config import settings
 from pydicom.dataset import validate_file_meta
 from pydicom.errors import InvalidDicomError
 
+from petac.atomic import write_json
 from petac.errors import InputError
 from petac.imaging.dicom.series import MANUFACTURER
 from petac.imaging.limits import check_voxels
 from petac.server.case import Case, make_key
 from petac.server.errors import SourceError
-from petac.server.site import Site, publish
+from petac.server.site import Site, read_json
 
 PAGE_SIZE = 500
 MAX_MATCHES = 20_000
 TIMEOUTS_S = (5, 120)
 """To connect, and between two bytes of an answer."""
 BATCH_SIZE = 32
+SETTLING_S = 3600
+"""A series that has gained no file for this long is taken to have arrived."""
 FIELDS = (
     "PatientID",
     "PatientName",
@@ -51,17 +56,17 @@ class PacsSource:
         with self._client() as client:
             query = partial(client.search_for_series, search_filters=filters, fields=FIELDS)
             listed = _search(query, "SeriesInstanceUID")
-        found = {_case_of(series): _size_of(series) for series in listed.values() if _is_case(series)}
+            found = dict(self._counted(client, series) for series in listed.values() if _is_case(series))
         self._file_counts.update({case.key: size for case, size in found.items()})
         return list(found)
 
     def fetch(self, case: Case) -> Path:
         target = self._site.cache(case) / "dicom"
         if not target.exists():
-            with self._downloading, self._site.staging() as folder:
+            with self._downloading:
                 if not target.exists():
-                    self._download(case, folder)
-                    publish(folder, target)
+                    with self._site.making(target) as folder:
+                        self._download(case, folder)
         return target
 
     def send(self, series: Iterable[pydicom.Dataset]) -> bool:
@@ -94,8 +99,35 @@ class PacsSource:
                 check_voxels((instance.get("Columns", 1), instance.get("Rows", 1), slices))
                 received += 1
                 instance.save_as(folder / f"{received:05}.dcm")
-        if received != (expected or received) or not received:
+        if received and (expected is None or self._counts_path(case).exists()):
+            first = self._note_count(case, received)["first"]
+            expected = expected or first
+        if received != expected:
             raise SourceError(f"the PACS listed {expected} files and sent {received}: the series may still be arriving")
+
+    def _counted(self, client: DICOMwebClient, series: pydicom.Dataset) -> tuple[Case, int | None]:
+        """The case, and how many files it has. Where the PACS does not say, those that were opened are counted."""
+        case, size = _case_of(series), _size_of(series)
+        if size or not (counts := read_json(self._counts_path(case))):
+            return case, size
+        if not counts["settled"]:
+            query = partial(client.search_for_instances, case.study_uid, case.series_uid)
+            counts = self._note_count(case, len(_search(query, "SOPInstanceUID")) or counts["latest"])
+        size = counts["latest"]
+        return case if size == counts["first"] else replace(case, key=_key_of(case, size)), size
+
+    def _note_count(self, case: Case, count: int) -> dict[str, Any]:
+        before = read_json(self._counts_path(case))
+        since_s = before["since_s"] if before.get("latest") == count else time.time()
+        settled = since_s + SETTLING_S < time.time()
+        counts = {"first": before.get("first", count), "latest": count, "since_s": since_s, "settled": settled}
+        if counts != before:
+            write_json(self._counts_path(case), counts)
+        return counts
+
+    def _counts_path(self, case: Case) -> Path:
+        """Not in the cache: it says which image the series' first labels were drawn on."""
+        return self._site.record(replace(case, key=_key_of(case, None))) / "files.json"
 
     @contextmanager
     def _client(self) -> Iterator[DICOMwebClient]:
@@ -170,18 +202,22 @@ def _size_of(series: pydicom.Dataset) -> int | None:
     return int(size) if size else None
 
 
+def _key_of(case: Case, size: int | None) -> str:
+    return make_key(case.patient, case.study_uid, case.series_uid, size)
+
+
 def _case_of(series: pydicom.Dataset) -> Case:
-    study_uid, series_uid = str(series.StudyInstanceUID), str(series.SeriesInstanceUID)
-    patient = str(series.get("PatientID") or series_uid)
-    return Case(
+    series_uid = str(series.SeriesInstanceUID)
+    case = Case(
         id=series_uid,
-        key=make_key(patient, study_uid, series_uid, _size_of(series)),
+        key="",
         kind="ct",
-        patient=patient,
-        study_uid=study_uid,
+        patient=str(series.get("PatientID") or series_uid),
+        study_uid=str(series.StudyInstanceUID),
         series_uid=series_uid,
         is_dicom=True,
         description=series.get("SeriesDescription") or "",
         patient_name=str(series.get("PatientName") or ""),
         study_date=str(series.get("StudyDate") or ""),
     )
+    return replace(case, key=_key_of(case, _size_of(series)))
