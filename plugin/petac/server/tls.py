@@ -1,6 +1,6 @@
 """A self-signed certificate, for a site that has none from its own authority."""
 
-from contextlib import suppress
+import shutil
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -11,19 +11,24 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from petac.server.case import make_key
-from petac.server.site import Site, publish
+from petac.server.site import Site
 
 VALID_DAYS = 825  # the longest that macOS accepts
+RENEWAL = timedelta(days=30)
 
 
 def self_signed(site: Site, hosts: list[str]) -> tuple[Path, Path]:
     """The certificate for those names and its key. They are kept, so that clients have to trust it only once."""
     folder = site.root / "tls" / make_key(sorted(set(hosts)))[:8]
+    certificate = folder / "certificate.pem"
+    if folder.exists():
+        ends = x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
+        if ends < datetime.now(UTC) + RENEWAL:
+            shutil.rmtree(folder)
     if not folder.exists():
-        with site.staging() as staged, suppress(FileExistsError):
+        with site.making(folder) as staged:
             _write(staged, hosts)
-            publish(staged, folder)
-    return folder / "certificate.pem", folder / "key.pem"
+    return certificate, folder / "key.pem"
 
 
 def _write(folder: Path, hosts: list[str]) -> None:
