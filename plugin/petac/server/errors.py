@@ -1,5 +1,7 @@
 """Errors that have an HTTP status of their own."""
 
+import errno
+
 from petac.errors import InputError
 
 
@@ -13,3 +15,7 @@ class ConflictError(InputError):
 
 class SourceError(RuntimeError):
     """Another system, such as the PACS, cannot be reached. The message is one line that names no patient."""
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,6 +1,5 @@
 """What the client is told when something fails, and what the log is: never a patient's name or id."""
 
-import errno
 import logging
 import traceback
 import warnings
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from petac.errors import InputError, ModelError
-from petac.server.errors import ConflictError, NotFoundError, SourceError
+from petac.server.errors import ConflictError, NotFoundError, SourceError, is_disk_full
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +25,9 @@ def answer_failure(_request: Request, error: Exception) -> JSONResponse:
 
 def explain(error: Exception) -> tuple[int, str]:
     """An HTTP status, and one line for the user."""
-    for cause in (error, error.__cause__):  # FastAPI wraps what fails while it spools an upload
-        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
-            logger.error("The disk is full")
-            return 507, "the server's disk is full: this was not saved, and nothing saved before is lost"
+    if is_disk_full(error) or is_disk_full(error.__cause__):  # FastAPI wraps what fails while it spools an upload
+        logger.error("The disk is full")
+        return 507, "the server's disk is full: this was not saved, and nothing saved before is lost"
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError | ValidationError):

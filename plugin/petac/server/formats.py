@@ -1,6 +1,7 @@
 """Which files are cases, and what each is made of."""
 
 import hashlib
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -17,7 +18,7 @@ from petac.pet.read import HEADER_SUFFIXES
 from petac.pet.stored import frame_headers
 from petac.server.case import Case, Kind, make_key
 
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 def kind_of(file: Path) -> Kind | None:
@@ -45,13 +46,14 @@ def parts_of(file: Path) -> list[Path]:
     return [part for part in dict.fromkeys(parts) if part.is_file()]
 
 
+def checksum_of(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
 def digest(files: Iterable[Path]) -> str:
     """Of the files' contents, whatever their names and order."""
-    digests = []
-    for file in files:
-        with file.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
-    return make_key(*sorted(digests))
+    return make_key(*sorted(map(checksum_of, files)))
 
 
 def dicom_case(case_id: str, key: str, series: DicomSeries) -> Case:

@@ -12,11 +12,11 @@ from petac.server.access import Admin, Annotator, Viewer
 from petac.server.case import Case
 from petac.server.datastore import CORRECTED, check_pair
 from petac.server.errors import NotFoundError
-from petac.server.formats import kind_of
+from petac.server.formats import checksum_of, kind_of
 from petac.server.guard import address_of
 from petac.server.models import DEFAULT_MODELS
 from petac.server.options import CaseInfo, UploadOptions
-from petac.server.routes.common import Params, Served, checksum_of, describe, file_answer, receive
+from petac.server.routes.common import Params, Served, describe, file_answer, receive
 from petac.server.routes.labels import describe_label
 from petac.server.service import Service
 

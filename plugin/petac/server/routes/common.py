@@ -1,6 +1,5 @@
 """What several routes need."""
 
-import hashlib
 import shutil
 from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any
@@ -44,11 +43,6 @@ def opened_case(service: Service, request: Request, name: str) -> Case:
     if service.shown.get((address_of(request), case.id)) not in (None, case.key):
         raise ConflictError("the image was replaced after you opened it: open or download it again")
     return case
-
-
-def checksum_of(path: Path, algorithm: str = "sha256") -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def file_answer(path: Path) -> FileResponse:

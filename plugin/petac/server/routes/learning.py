@@ -10,12 +10,13 @@ from petac.server.access import Admin, Annotator, Viewer, require
 from petac.server.accounts import Role
 from petac.server.datastore import CORRECTED
 from petac.server.errors import NotFoundError
+from petac.server.formats import checksum_of
 from petac.server.guard import address_of
 from petac.server.job_queue import Job
 from petac.server.models import find_model
 from petac.server.options import BatchOptions, Images, SampleOptions, TrainOptions
 from petac.server.routes.cases import shown_volume
-from petac.server.routes.common import Served, checksum_of, describe, file_answer
+from petac.server.routes.common import Served, describe, file_answer
 from petac.server.service import Service
 from petac.server.tasks import Train
 
