@@ -2,6 +2,8 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from petac.learning.progress import Progress, training_folder, training_lock
 from petac.server import job
 from petac.server.selector import unscored
@@ -42,6 +44,31 @@ def test_a_job_that_fails_says_why(api, studies, tmp_path):
     assert (ended["status"], ended["details"]) == ("ERROR", ["the studies folder cannot be reached"])
 
 
+def test_a_batch_may_name_thousands_of_cases_and_no_command_line_shows_them(service):
+    queue, names = service.queues["batch"], [f"patient-{number:060}" for number in range(3000)]
+    ended = queue.submit({"model": "nmar", "images": names}, wait=True)
+    assert ended.details == [f"there is no case {names[0]!r}"]
+    assert "patient-" not in str(queue._process.args)
+
+
+@pytest.mark.parametrize(
+    ("multi_gpu", "gpus", "device", "processes"),
+    [(True, 4, "", 4), (True, 4, "cuda", 4), (False, 4, "", 1), (True, 0, "", 1), (True, 4, "cuda:1", 1)],
+)
+def test_multi_gpu_trains_in_one_process_for_each_gpu(api, service, monkeypatch, multi_gpu, gpus, device, processes):
+    """tests/learning/test_processes.py follows `processes` on to DistributedDataParallel."""
+    from petac.jobs import site_training
+
+    monkeypatch.setenv("PETAC_DEVICE", device)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    monkeypatch.setattr(site_training, "train_at_site", lambda *_, **given: site_training.Outcome(False, given))
+    monkeypatch.setattr(service.queues["train"], "_run", lambda *_: None)
+    options = api.get("/info/").json()["trainers"]["dli_mar"]["config"]
+    assert options["multi_gpu"] is False  # which Slicer shows as a box to tick
+    request = api.post("/train/dli_mar", json=options | {"multi_gpu": multi_gpu}).json()["request"]
+    assert job.train(service.datastore, **request)["reason"]["processes"] == processes
+
+
 def test_unknown_trainers_and_bad_budgets_are_refused(api):
     assert api.post("/train/nmar").status_code == 404
     assert api.post("/train/dli_mar", json={"minutes": -1}).status_code == 422
@@ -64,8 +91,8 @@ def test_next_sample_has_cases_scored_in_the_background(api, service):
 
 
 def test_a_job_ends_with_the_server(service):
-    command = [sys.executable, "-m", "petac.server.job", "scoring", service.site.root, '{"most": null}']
-    assert subprocess.run(command, input=b"", start_new_session=True).returncode == -signal.SIGKILL
+    command = [sys.executable, "-m", "petac.server.job", "scoring", service.site.root]
+    assert subprocess.run(command, input=b'{"most": null}\n', start_new_session=True).returncode == -signal.SIGKILL
     assert len(unscored(service.datastore)) == 2
 
 

@@ -180,9 +180,11 @@ def test_a_volume_opened_in_slicer_is_corrected_and_then_submitted(desk, datasto
     assert points(stored(datastore, "my volume")) == points(found)
 
 
-def test_training_starts_shows_progress_and_stops(desk):
+def test_training_starts_with_its_options_shows_progress_and_stops(desk, server):
     desk("start", LOGIN)
-    desk("train", "dli_mar")
+    desk("train", "dli_mar", multi_gpu=True)
+    token = server.client().auth_token(*LOGIN)
+    assert server.client(token=token).train_status()["request"]["multi_gpu"] is True
     assert desk("training_percent") == 1
     desk("stop_training")
     assert desk("training_percent") == 100

@@ -1,7 +1,7 @@
 // Starts and stops training, and follows it. It goes on in the server whether or not this page is open.
 import { callJson, poll } from '../api.js';
 import { React, h } from '../ohif.js';
-import { Action, Choice, Dial, Note, Progress, Row, Section } from './widgets.js';
+import { Action, Choice, Dial, Note, Progress, Row, Section, Tick } from './widgets.js';
 
 const UNDER_WAY = { waiting: 'Waiting', preparing: 'Preparing', training: 'Training', judging: 'Comparing the models' };
 
@@ -13,6 +13,7 @@ function Training() {
   const [info, setInfo] = React.useState(null);
   const [chosen, setChosen] = React.useState(null);
   const [minutes, setMinutes] = React.useState(null);
+  const [multiGpu, setMultiGpu] = React.useState(false);
   const [error, setError] = React.useState(null);
   const [unreachable, setUnreachable] = React.useState(null);
 
@@ -44,7 +45,7 @@ function Training() {
     setChosen(model);
     callJson(method, path, {}, body).then(refresh, failure => setError(failure.message));
   }
-  const options = new Blob([JSON.stringify({ minutes: budget })], { type: 'application/json' });
+  const options = new Blob([JSON.stringify({ minutes: budget, multi_gpu: multiGpu })], { type: 'application/json' });
 
   return h(
     React.Fragment,
@@ -56,6 +57,7 @@ function Training() {
       onChange: setChosen,
     }),
     h(Dial, { label: 'Time', value: budget, text: `${budget} min`, min: 1, max: 120, onChange: setMinutes }),
+    h(Tick, { label: 'Use every GPU', checked: multiGpu, onChange: setMultiGpu }),
     h(Note, null, `${info.datastore.completed} of ${info.datastore.total} cases have a label.`),
     h(
       Row,

@@ -45,6 +45,15 @@ export function Choice({ label, value, options, onChange, disabled }) {
   );
 }
 
+export function Tick({ label, checked, onChange }) {
+  return h(
+    'label',
+    { className: 'text-muted-foreground flex items-center gap-2 text-sm' },
+    h('input', { type: 'checkbox', checked, onChange: ({ target }) => onChange(target.checked) }),
+    label
+  );
+}
+
 export function Dial({ label, value, text, onChange, ...range }) {
   return h(
     Row,

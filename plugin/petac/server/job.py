@@ -1,4 +1,4 @@
-"""The process behind a `JobQueue`'s job. Its last line of output is the outcome, as JSON."""
+"""The process behind a `JobQueue`'s job. It reads the request as a line of JSON, and prints the outcome as its last."""
 
 import json
 import os
@@ -102,12 +102,13 @@ def _end_with_the_server() -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def main(action: str, site: str, request: str) -> None:
+def main(action: str, site: str) -> None:
+    request = json.loads(sys.stdin.readline())
     keep_patients_out_of_logs()
     os.nice(10)  # a clinician who waits for a result comes first
     Thread(target=_end_with_the_server, daemon=True).start()
     try:
-        outcome = ACTIONS[action](open_datastore(Path(site)), **json.loads(request))
+        outcome = ACTIONS[action](open_datastore(Path(site)), **request)
     except Exception as error:
         outcome = {"failed": True, "reason": explain(error)[1]}
     print(json.dumps(outcome, default=float), flush=True)

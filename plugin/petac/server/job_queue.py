@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from subprocess import PIPE, Popen
 from threading import Lock, Thread
 from typing import Any
 from uuid import uuid4
@@ -40,7 +40,7 @@ class JobQueue:
         self._command = [sys.executable, "-P", "-m", "petac.server.job", action, str(site.root)]
         self._last: Thread | None = None
         self._lock = Lock()
-        self._process: subprocess.Popen | None = None
+        self._process: Popen | None = None
         self.jobs: list[Job] = []
 
     def unfinished(self) -> list[Job]:
@@ -78,9 +78,12 @@ class JobQueue:
             with self._lock:
                 if job.status != "RUNNING":
                     return
-                command, pipe = [*self._command, json.dumps(job.request)], subprocess.PIPE
-                self._process = process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+                self._process = process = Popen(
+                    self._command, stdin=PIPE, stdout=PIPE, text=True, start_new_session=True
+                )
             with process:
+                # Not as an argument: it may be long, and name patients to whoever lists the processes.
+                print(json.dumps(job.request), file=process.stdin, flush=True)
                 answer = json.loads(list(process.stdout or ())[-1])
         with self._lock:
             if job.status == "RUNNING":

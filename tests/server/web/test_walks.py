@@ -245,10 +245,12 @@ def test_sinogram(viewer, site):
 
     viewer.press("Training")
     viewer.choose("Model to train", "sino2mumap")
+    viewer.panel.get_by_label("Use every GPU").check()
     viewer.button("Train").click()
     expect(viewer.panel.get_by_role("progressbar")).to_be_visible()
     viewer.button("Stop").dispatch_event("click")  # with so few cases, it may have ended by itself
     expect(viewer.button("Train")).to_be_enabled()
     job = requests.get(f"{site.server.url}/train/").json()
-    assert (job["request"]["model"], job["status"] in ("STOPPED", "DONE")) == ("sino2mumap", True)
+    assert (job["request"]["model"], job["request"]["multi_gpu"]) == ("sino2mumap", True)
+    assert job["status"] in ("STOPPED", "DONE")
     expect(viewer.panel.get_by_text(job["details"][-1])).to_be_visible()
