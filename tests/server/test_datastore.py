@@ -157,6 +157,18 @@ def test_a_zip_of_dicom_is_a_ct_with_its_own_identity(api, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("member", "method"), [("a.dcm", zipfile.ZIP_LZMA), ("a.dcm", zipfile.ZIP_BZIP2), ("a" * 300, zipfile.ZIP_STORED)]
+)
+def test_a_zip_that_cannot_be_unpacked_is_refused_by_name(api, tmp_path, member, method):
+    with zipfile.ZipFile(tmp_path / "ct.zip", "w", method) as archive:
+        archive.writestr(member, bytes(range(256)))
+    content = bytearray((tmp_path / "ct.zip").read_bytes())
+    content[44:64] = b"z" * 20 if method else content[44:64]
+    status, message = refusal(api.put("/datastore/", files={"file": ("ct.zip", bytes(content))}))
+    assert (status, message.startswith("ct.zip is damaged")) == (400, True)
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("ct.nii.gz", b"", "empty"),
@@ -183,7 +195,7 @@ def test_a_session_is_not_a_case_and_ends_after_a_day(api, service):
 
     [folder] = (service.site.root / "sessions").iterdir()
     os.utime(folder, (0, 0))
-    service.datastore.end_old_sessions()
+    service.tidy()
     assert api.get(f"/session/{session}").status_code == 404
     assert not list(service.site.root.rglob("*.nrrd"))
 

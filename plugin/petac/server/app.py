@@ -4,6 +4,8 @@ import gc
 import logging
 import shutil
 import sys
+import time
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -25,6 +27,7 @@ from petac.server.service import Service, Settings
 logger = logging.getLogger(__name__)
 
 SWITCH_INTERVAL_S = 0.001
+TIDYING_INTERVAL_S = 60
 
 
 class PetacApp(MONAILabelApp):
@@ -74,17 +77,22 @@ class PetacApp(MONAILabelApp):
 
         stock.middleware_stack = create_api(self.service)
         _stay_responsive()
-        Thread(target=self._prepare, daemon=True).start()
+        Thread(target=self._keep_house, daemon=True).start()
         self.service.datastore.status(fresh=True)
         logger.info("Labels, results and trained models are kept in %s", self.service.site.root)
 
-    def _prepare(self) -> None:
-        try:
-            self.service.site.sweep()
-            self.service.datastore.end_old_sessions()
-            self.service.score_ahead()
-        except Exception as error:
-            explain(error)
+    def _keep_house(self) -> None:
+        _attempt(self.service.score_ahead)
+        while True:
+            _attempt(self.service.tidy)
+            time.sleep(TIDYING_INTERVAL_S)
+
+
+def _attempt(chore: Callable[[], None]) -> None:
+    try:
+        chore()
+    except Exception as error:
+        explain(error)
 
 
 def _stay_responsive() -> None:

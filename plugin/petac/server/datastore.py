@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from petac.imaging.ct import CtScan, read_ct
 from petac.imaging.files import read_volume, write_volume
 from petac.imaging.volume import Volume
 from petac.pet.read import read_sinogram
+from petac.server.cache import Cache
 from petac.server.case import Case, Kind, Source, check_id
 from petac.server.errors import ConflictError, NotFoundError, SourceError
 from petac.server.folder import FolderSource
@@ -29,11 +31,14 @@ if TYPE_CHECKING:
 
 CORRECTED = "@corrected"
 """After a case's id, this names the same case, to be shown as its corrected CT or mu-map."""
+VIEWER_HOLD_S, JOB_HOLD_S, TRAINING_HOLD_S = 3600, 300, DAY_S
+"""How long a case stays in the cache after each use. A batch goes through many, and must not hold them all."""
 
 
 class Datastore:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, hold_s: float = VIEWER_HOLD_S) -> None:
         self.site = site
+        self.cache = Cache(site, hold_s)
         self.source = _open_source(site)
         self.labels = Labels(site)
         self._uploads = Uploads(site.root / "uploads")
@@ -74,7 +79,8 @@ class Datastore:
     def session(self, session_id: str) -> Case | None:
         return self._sessions.find(session_id)
 
-    def fetch(self, case: Case) -> Path:
+    def fetch(self, case: Case, hold_s: float | None = None) -> Path:
+        self.cache.use(case, hold_s)
         if self.session(case.id):
             return self._sessions.fetch(case)
         return (self._uploads if self.is_upload(case) else self.source).fetch(case)
@@ -110,7 +116,6 @@ class Datastore:
 
     def lend(self, source: Path) -> Case:
         """A case that is not listed, and is deleted with its results after a day."""
-        self.end_old_sessions()
         with self.site.staging() as staged:
             return self._admit(stage(secrets.token_hex(16), source, staged), staged, self._sessions)
 
@@ -148,20 +153,20 @@ class Datastore:
         from petac.learning.task import SiteCase
 
         cases = {case.key: case for case in sorted(self.cases(), key=lambda case: case.key)}
-        found = []
+        found, fetch = [], partial(self.fetch, hold_s=TRAINING_HOLD_S)
         for case in (case for case in cases.values() if case.kind == kind):
             label, details = self.labels.latest(case), self.details(case)
             paired = cases.get(details.get("paired_ct", ""))
             patient = details.get("patient") or self.patient(paired or case)
             if label or paired:
                 try:
-                    paired_path, label_file = self.fetch(paired) if paired else None, label.path if label else None
-                    found.append(SiteCase(patient, self.fetch(case), None, paired_path, label_file, case.key))
+                    paired_path, label_file = fetch(paired) if paired else None, label.path if label else None
+                    found.append(SiteCase(patient, fetch(case), None, paired_path, label_file, case.key))
                 except (InputError, SourceError) as error:
                     found.append(SiteCase(patient, Path(), refusal=f"it could not be fetched: {error}"))
             elif kind == "ct" and (most_unlabelled := most_unlabelled - 1) >= 0:
                 with suppress(InputError, SourceError):  # one bad series in an archive must not stop every training
-                    found.append(SiteCase(patient, self.fetch(case), key=case.key))
+                    found.append(SiteCase(patient, fetch(case), key=case.key))
         return found
 
     def _with_uploads(self, listed: list[Case]) -> list[Case]:
@@ -185,7 +190,7 @@ class Datastore:
         return case
 
     def _cached_image(self, case: Case, source: AbstractContextManager[Path]) -> Path:
-        path = self.site.cache(case) / "image.nrrd"
+        path = self.cache.use(case) / "image.nrrd"
         if not path.exists():
             with source as files:
                 image = _read_image(case.kind, files)
@@ -224,5 +229,5 @@ def _open_source(site: Site) -> Source:
 
 
 def open_datastore(site: Path) -> Datastore:
-    """The datastore of a site folder that has been served, or imported into."""
-    return Datastore(Site(site))
+    """For a job: the datastore of a site folder that has been served, or imported into."""
+    return Datastore(Site(site), JOB_HOLD_S)

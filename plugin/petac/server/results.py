@@ -90,13 +90,12 @@ class Results:
         target = self._folder(case) / self._id(case, model, weights, _digest(mask), material)
         if not target.exists():
             self._datastore.fetch(case)  # a download must not hold up the runs that wait
-            with self._turn, self._site.staging() as staged, suppress(FileExistsError):
+            with self._turn:
                 if not target.exists():  # it may have been made while this request waited
-                    with self._datastore.reading(case) as source:
+                    with self._site.making(target) as staged, self._datastore.reading(case) as source:
                         made = chosen.run(Order(case.id, source, staged, mask, material, store, progress))
-                    facts = {"model": model, "result_id": target.name, "label_given": mask is not None}
-                    _write(staged, made, {**facts, "weights": weights}, wanted)
-                    publish(staged, target)
+                        facts = {"model": model, "result_id": target.name, "label_given": mask is not None}
+                        _write(staged, made, {**facts, "weights": weights}, wanted)
         os.utime(target)
         self._prune(case)
         return self.find(case, target.name)
@@ -157,7 +156,7 @@ class Results:
         return make_key(case.key, model, versions, marked, material, self._code_version)
 
     def _folder(self, case: Case) -> Path:
-        return self._site.cache(case) / "results"
+        return self._datastore.cache.use(case) / "results"
 
     def _prune(self, case: Case) -> None:
         """Each edit of a mask leaves a result behind. A viewer may still show it, so it goes only after a day."""

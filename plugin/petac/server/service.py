@@ -30,6 +30,7 @@ class Settings(BaseModel):
     hosts: str = ""
     """More names that other machines may call the server by, with commas between them."""
     max_upload_mb: int = Field(default=16 * 1024, gt=0)
+    cache_gb: float = Field(default=50, gt=0)
     score_ahead: int = Field(default=24, ge=0)
     """How many cases are scored in the background each time that a new score is needed."""
 
@@ -72,6 +73,11 @@ class Service:
             "train_stats": {name: stats[name] for name in order},
             "datastore": self.datastore.status(),
         }
+
+    def tidy(self) -> None:
+        self.site.sweep()
+        self.datastore.end_old_sessions()
+        self.datastore.cache.trim(self.settings.cache_gb * 1e9)
 
     def score_ahead(self) -> None:
         """Start scoring in the background, if any case needs it."""
