@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +15,7 @@ from pathlib import Path
 import requests
 
 from benchmarks.speed.measure import Cost, cost_of, cost_of_command
-from tests.server.running import free_port, stock_arguments, wait_for_port
+from tests.server.running import free_port, running, stock_arguments
 
 
 @dataclass(frozen=True)
@@ -82,17 +81,12 @@ class Server:
 
 @contextmanager
 def serving(studies: Path) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as name, (log := Path(name, "log")).open("w") as stream:
-        port, site, began = free_port(), Path(name, "site"), time.perf_counter()
+    with tempfile.TemporaryDirectory() as name:
+        port, began = free_port(), time.perf_counter()
         # What `petac serve` starts, but scoring no cases in the background, which would compete with the jobs.
         command = [sys.executable, "-m", "petac.server.start", *stock_arguments(studies, Path(name), port)]
-        process = subprocess.Popen(command, stdout=stream, stderr=stream)
-        try:
-            wait_for_port(port, lambda: process.poll() is None, log)
-            server = Server(f"http://127.0.0.1:{port}", site, process.pid, 0)
+        with running(command, Path(name), port) as started:
+            server = Server(started.url, started.site, started.pid, 0)
             server.get("/info/")
             server.start_s = time.perf_counter() - began
             yield server
-        finally:
-            process.kill()
-            process.wait()

@@ -79,6 +79,11 @@ def test_by_default_only_loopback_is_bound(tmp_path, launched):
     assert f"--app={tmp_path / 'petac-site' / 'app'}" in launched
 
 
+def test_the_size_of_the_cache_reaches_the_app(tmp_path, launched):
+    assert petac("serve", "--studies", tmp_path, "--cache-gb", 2.5).exit_code == 0
+    assert "--conf cache_gb 2.5" in " ".join(launched)
+
+
 def test_naming_a_host_is_the_one_step_to_passwords_and_tls(tmp_path, launched):
     result = petac("serve", "--studies", tmp_path, "--host", "pet.example", typed="kim\n" + f"{PASSWORD}\n" * 2)
     assert "https://pet.example:8000" in result.output

@@ -258,6 +258,17 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(tmp_path, cause):
     assert "\n" not in str(raised.value)
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_damage_inside_a_zip_is_refused_whatever_its_compression(tmp_path, method):
+    with zipfile.ZipFile(path := tmp_path / "scan.zip", "w", method) as archive:
+        archive.writestr("scan.s", stored())
+        archive.writestr("scan.hs", STIR)
+    content = path.read_bytes()
+    path.write_bytes(content[:60] + bytes(40) + content[100:])
+    with pytest.raises(InputError, match="not a zip that can be read"):
+        read_sinogram(path)
+
+
 def test_bad_zips_are_refused(tmp_path):
     whole = zipped(tmp_path / "scan.zip", {"scan.hs": STIR, "scan.s": stored()}).read_bytes()
     flipped = bytearray(whole)

@@ -37,6 +37,7 @@ def slicer_client():
 class Server:
     url: str
     folder: Path
+    pid: int | None = None
 
     @property
     def site(self):
@@ -87,6 +88,7 @@ def running(command, folder, port, env=None, scheme="http"):
     environment = {name: value for name, value in variables.items() if value is not None}
     with server.log.open("ab") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, env=environment)
+    server.pid = process.pid
     try:
         wait_for_port(port, lambda: process.poll() is None, server.log)
         yield server

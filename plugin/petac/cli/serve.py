@@ -32,6 +32,9 @@ def serve(
     name: Annotated[list[str] | None, typer.Option(help="Another name that clients call this machine by.")] = None,
     cert: Annotated[Path | None, typer.Option(exists=True, help="TLS certificate.  [default: self-signed]")] = None,
     key: Annotated[Path | None, typer.Option(exists=True, help="The certificate's private key.")] = None,
+    cache_gb: Annotated[
+        float | None, typer.Option(min=0.001, help="The most that results and downloads may take.  [default: 50]")
+    ] = None,
 ) -> None:
     """Serve your cases to OHIF and 3D Slicer."""
     from petac.server.addresses import is_loopback
@@ -56,6 +59,7 @@ def serve(
     command = [sys.executable, "-P", "-m", "petac.server.start", "start_server", f"--app={app}"]
     command += [f"--studies={opened.studies}", f"--host={host}", f"--port={port}"]
     command += ["--conf", "site", str(opened.root), "--conf", "hosts", ",".join(names)]
+    command += ["--conf", "cache_gb", str(cache_gb)] if cache_gb else []
     command += [f"--ssl_certfile={cert}", f"--ssl_keyfile={key}"] if cert else []
     address = f"[{names[0]}]" if ":" in names[0] else names[0]
     typer.echo(f"Starting. Open {'https' if cert else 'http'}://{address}:{port} in a browser, or give it to Slicer.")

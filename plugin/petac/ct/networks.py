@@ -63,14 +63,16 @@ class ImageNetwork(nn.Module):
 
     def forward(self, batch: Batch) -> Findings:
         images = {"ct": batch["ct"].clamp(max=CT_CEILING_HU), "nmar": batch["nmar"]}
-        features = [images[name] / 1000 for name in self.inputs] if self.inputs else image_features(batch, **images)
-        features += streak_features(batch) if self.streaks else []
-        change, trust, error, metal, contrast, mu = self.backbone(torch.cat(features, 1)).float().split(1, dim=1)
+        change, trust, error, metal, contrast, mu = self.backbone(self._features(batch, images)).float().split(1, dim=1)
         hu = images[self.inputs[-1] if self.inputs else "nmar"] + 100 * change
         if not self.inputs:
             # Near mild metal the scan itself is better than NMAR, and this is the short way back to it.
             hu = hu + 0.5 * trust * (images["ct"] - images["nmar"]).clamp(-600, 600)
         return Findings(hu, error + 3, 3 * metal - 4, 3 * contrast - 5, 0.5 * mu - 0.4)
+
+    def _features(self, batch: Batch, images: Batch) -> Tensor:
+        features = [images[name] / 1000 for name in self.inputs] if self.inputs else image_features(batch, **images)
+        return torch.cat(features + (streak_features(batch) if self.streaks else []), 1)
 
 
 class ProjectionNetwork(nn.Module):

@@ -53,8 +53,7 @@ class UNet(nn.Module):
         height, width = images.shape[2:]
         if height % self.multiple or width % self.multiple:
             images = functional.pad(images, (0, -width % self.multiple, 0, -height % self.multiple), mode="replicate")
-        patches = functional.pixel_unshuffle(images, self.patch)
-        features = self.stem(patches.contiguous(memory_format=torch.channels_last))
+        features = self._stem_on_patches(images)
         skips = []
         for encoder, extra, down in zip(self.encoders, self.extras, self.downs, strict=True):
             skips.append(extra(encoder(features)))
@@ -63,6 +62,14 @@ class UNet(nn.Module):
         for decoder, up in zip(reversed(self.decoders), reversed(self.ups), strict=True):
             features = decoder(functional.interpolate(up(features), scale_factor=2.0).add_(skips.pop()))
         return functional.pixel_shuffle(self.head(features), self.patch)[..., :height, :width].float()
+
+    def _stem_on_patches(self, images: Tensor) -> Tensor:
+        """Spreading the weights out is the same as cutting the images into patches, and copies far less."""
+        kind = images.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else images.dtype
+        weight = functional.pixel_shuffle(self.stem.weight, self.patch)
+        images = images.to(dtype, memory_format=torch.channels_last)
+        return functional.conv2d(images, weight, self.stem.bias, stride=self.patch, padding=self.patch)
 
 
 class _Residual(nn.Module):

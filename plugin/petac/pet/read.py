@@ -19,6 +19,8 @@ from petac.pet.sensitivity import are_counts, efficiencies, holds_sums, live_bin
 from petac.pet.sinogram import Sinogram
 from petac.pet.stored import Stored, frame_headers, read_interfile
 
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeDecodeError, OSError)
+"""bzip2 reports damage as an OSError."""
 HEADER_SUFFIXES = (".hs", ".hdr")
 _ROLES = {"randoms": r"random|delayed", "norm": r"norm(?!al(?!i[sz]ation))"}
 
@@ -59,7 +61,7 @@ def _opened(path: Path) -> Iterator[dict[str, File]]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield _zipped_headers(archive, path.name)
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError) as error:
+    except ZIP_FAULTS as error:
         raise InputError(f"{path.name} is empty, truncated or not a zip that can be read ({error})") from None
 
 

@@ -13,9 +13,10 @@ from petac.errors import InputError
 from petac.imaging.dicom.ct_header import objection
 from petac.imaging.dicom.series import find_series
 from petac.imaging.files import name_of
+from petac.jobs.parts import parts_of
 from petac.server.case import Case, make_key
 from petac.server.errors import ConflictError, SourceError
-from petac.server.formats import dicom_case, digest, kind_of, parts_of
+from petac.server.formats import dicom_case, digest, kind_of
 from petac.server.site import MARKER, Site, read_json
 
 

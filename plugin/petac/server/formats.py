@@ -1,24 +1,15 @@
-"""Which files are cases, and what each is made of."""
+"""Which files are cases, and how each is known by its content."""
 
 import hashlib
-import lzma
 import zipfile
-import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import nrrd
-
-from petac.errors import InputError
 from petac.imaging.dicom.series import DicomSeries
 from petac.imaging.files import is_volume_file
-from petac.imaging.interfile import Header
-from petac.pet.read import HEADER_SUFFIXES
-from petac.pet.stored import frame_headers
+from petac.pet.read import HEADER_SUFFIXES, ZIP_FAULTS
 from petac.server.case import Case, Kind, make_key
-
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 def kind_of(file: Path) -> Kind | None:
@@ -30,20 +21,6 @@ def kind_of(file: Path) -> Kind | None:
     if file.suffix.lower() in HEADER_SUFFIXES:
         return "sinogram"
     return "ct" if is_volume_file(file) and not file.name.lower().endswith(".seg.nrrd") else None
-
-
-def parts_of(file: Path) -> list[Path]:
-    """The file, and those that it names. What is wrong with a header is left for the reader to say."""
-    parts = [file]
-    with suppress(InputError, nrrd.NRRDError, StopIteration, ValueError):
-        if file.suffix.lower() in HEADER_SUFFIXES:
-            header = Header.read(file)
-            for frame in frame_headers(header) if "Multi" in header else [header]:
-                parts += [Path(str(frame.file)), Path(str(frame.named_file("name of data file")))]
-        elif file.suffix.lower() == ".nhdr":
-            fields = nrrd.read_header(str(file))
-            parts.append(file.parent / Path(fields.get("data file", fields.get("datafile", ""))).name)
-    return [part for part in dict.fromkeys(parts) if part.is_file()]
 
 
 def checksum_of(path: Path, algorithm: str = "sha256") -> str:

@@ -185,7 +185,7 @@ def _export_name(name: str, extension: str) -> str:
 
 
 def _on_input_grid(volume: Volume, name: str, scan: CtScan | None) -> Volume:
-    return scan.to_output(volume.values, AIR_HU if name == "ct" else 0, name == "label") if scan else volume
+    return scan.output_slices(volume.values, AIR_HU if name == "ct" else 0, name == "label") if scan else volume
 
 
 def _write(folder: Path, made: Made, facts: dict[str, Any], wanted: tuple[str, str] | None) -> None:

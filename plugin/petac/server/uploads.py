@@ -10,9 +10,11 @@ from pathlib import Path
 from petac.errors import InputError
 from petac.imaging.dicom.ct_header import objection
 from petac.imaging.dicom.series import find_series, pick_series
+from petac.jobs.parts import parts_of
+from petac.pet.read import ZIP_FAULTS
 from petac.server.case import Case, make_key
 from petac.server.errors import is_disk_full
-from petac.server.formats import ZIP_FAULTS, dicom_case, digest, kind_of, parts_of
+from petac.server.formats import dicom_case, digest, kind_of
 from petac.server.site import read_json
 
 MAX_UNZIPPED_BYTES = 8 * 2**30
@@ -83,7 +85,7 @@ def _unzip(source: Path, folder: Path) -> Path:
                     f"{source.name} unpacks to more than {MAX_UNZIPPED_BYTES // 2**30} GB or {MAX_ZIPPED_FILES:,} files"
                 )
             archive.extractall(folder)
-    except (*ZIP_FAULTS, OSError) as error:  # bzip2's faults are OSErrors, as are names that clash or are too long
+    except ZIP_FAULTS as error:  # also names that clash or are too long
         if is_disk_full(error):
             raise
         raise InputError(f"{source.name} is damaged, encrypted or not a zip") from None
