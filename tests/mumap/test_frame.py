@@ -50,6 +50,13 @@ def test_the_frame_turns_with_the_head(setup):
     assert np.arctan2(frame.to_patient[1, 0], frame.to_patient[0, 0]) == pytest.approx(0.32, abs=0.06)
 
 
+def test_a_dim_face_does_not_turn_the_frame_sideways(setup):
+    points = positions_mm(setup.empty.values.shape, setup.empty.affine)
+    activity = 0.2 * ellipsoid(points, 0, (70, 105, 500)) + 0.8 * ellipsoid(points, (0, 45, 0), (68, 45, 500))
+    frame = find_frame(setup.scan(activity, 0 * activity, np.random.default_rng(0)))
+    assert np.arctan2(frame.to_patient[1, 0], frame.to_patient[0, 0]) == pytest.approx(0, abs=0.06)
+
+
 def test_sums_and_means_in_any_unit_give_the_same_inputs(scan):
     pairs = scan.layout.ring_pairs
     means = Sinogram(scan.counts / pairs * 1e-4, scan.layout, np.ones((1, 1, 1, 1), np.float32))

@@ -7,11 +7,13 @@ is regressed on the removal of each sector of the skull, with all that is unknow
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg, ndimage
 
-from petac.mumap.frame import GRID, PIXEL_MM, Frame
+from petac.mumap.frame import GRID, PIXEL_MM, PLANE_MM, Frame
+from petac.mumap.tilt import added_by_tilts
 from petac.pet.layout import Layout, Segment
 from petac.pet.osem import Osem
 from petac.pet.projector import Projector, attenuation_factors
@@ -21,8 +23,9 @@ from petac.tomo.projector import project
 
 SLAB_PLANES = 3
 _VIEWS, _MERGED = 72, 3  # the regression merges three views and three bins
-_ITERATIONS, _SUBSETS = 8, 8
+_ROUGH_ITERATIONS, _LAST_ITERATIONS, _SUBSETS = 3, 5, 8
 _ACTIVITY_CELL_MM, _MU_CELL_MM = 12.5, 30.0
+_SHARED_ERROR = 0.4  # of a voxel's expected error, the rest of which cancels within a cell
 _SCATTER_SIGMAS_MM, _SCATTER_TIMINGS_MM = (35.0, 90.0), (45.0, 130.0, math.inf)
 
 
@@ -43,10 +46,14 @@ def in_slabs(values: np.ndarray) -> np.ndarray:
 def weigh_evidence(frame: Frame, mu_per_cm: np.ndarray, error_per_cm: np.ndarray, sectors: np.ndarray) -> Evidence:
     """`sectors[x, y, slab, sector]` is the mu that each sector's removal takes away."""
     measured, grid = _measure(frame)
-    layout, mu, error = measured.layout, in_slabs(mu_per_cm), in_slabs(error_per_cm)
+    layout, mu, error = measured.layout, in_slabs(mu_per_cm), _SHARED_ERROR * in_slabs(error_per_cm)
     survival, shapes = attenuation_factors(mu, layout, grid), _scatter_shapes(measured)
-    activity, trues, amounts = _fit(measured, grid, survival, shapes, ndimage.maximum_filter(mu > 0.02, (3, 3, 1)))
-    counts, coarse_trues, coarse_shapes = _merged(measured.counts), _merged(trues), _merged(shapes)
+    model, start = Osem(measured, grid, survival, _SUBSETS), 0.1 * ndimage.maximum_filter(mu > 0.02, (3, 3, 1))
+    fit = partial(_fit, model, Projector(layout, grid), survival, shapes)
+    activity, _, amounts = fit(measured.counts, start, _first_amounts(measured.counts, shapes), _ROUGH_ITERATIONS)
+    direct = measured.counts - added_by_tilts(activity, mu, layout, grid, frame.sinogram.layout)
+    activity, trues, amounts = fit(np.maximum(direct, 0), activity, amounts, _LAST_ITERATIONS)
+    counts, coarse_trues, coarse_shapes = _merged(direct), _merged(trues), _merged(shapes)
     coarse_survival = coarse_trues.sum(2) / np.maximum(_merged(trues.sum(2) / survival[:, :, 0]), 1e-12)
     slabs, count = sectors.shape[2:]
     evidence = Evidence(np.zeros((slabs, count)), np.zeros((slabs, count, count)))
@@ -97,7 +104,9 @@ def _merge_tof(values: np.ndarray, layout: Layout) -> tuple[np.ndarray, float]:
 
 def _stack_layout(like: Layout, planes: int, bins: int, bin_mm: float) -> Layout:
     """Independent direct planes, with `like`'s time of flight."""
-    scanner = replace(like.scanner, rings=planes, detectors=2 * _VIEWS, view_offset_deg=0.0)
+    scanner = replace(
+        like.scanner, rings=planes, ring_spacing_mm=SLAB_PLANES * PLANE_MM, detectors=2 * _VIEWS, view_offset_deg=0.0
+    )
     return Layout(scanner, _VIEWS, bins, (Segment(0, 0, planes),), bin_mm, like.tof_bins, like.tof_bin_ps)
 
 
@@ -119,21 +128,30 @@ def _blurring(places_mm: np.ndarray, sigma_mm: float) -> np.ndarray:
     return np.exp(-np.minimum(((places_mm[:, None] - places_mm) / sigma_mm) ** 2 / 2, 30)).astype(np.float32)
 
 
+def _first_amounts(counts: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    return np.outer(counts.mean((0, 1, 2)), np.full(shapes.shape[-1], 0.3 / shapes.shape[-1], np.float32))
+
+
 def _fit(
-    measured: Sinogram, grid: Grid, survival: np.ndarray, shapes: np.ndarray, support: np.ndarray
+    model: Osem,
+    projector: Projector,
+    survival: np.ndarray,
+    shapes: np.ndarray,
+    measured: np.ndarray,
+    activity: np.ndarray,
+    amounts: np.ndarray,
+    iterations: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The likeliest activity, its true counts, and `[slab, shape]` amounts of scatter."""
-    model, projector = Osem(measured, grid, survival, _SUBSETS), Projector(measured.layout, grid)
-    counts, coarse = _merged(measured.counts), _merged(shapes)
-    amounts = np.outer(counts.mean((0, 1, 2)), np.full(shapes.shape[-1], 0.3 / shapes.shape[-1], np.float32))
-    activity = support * np.float32(0.1)
-    for _ in range(_ITERATIONS):
+    """A likelier activity, its true counts, and likelier `[slab, shape]` amounts of scatter."""
+    model.take(measured)
+    counts, coarse = _merged(measured), _merged(shapes)
+    for _ in range(iterations):
         activity = model.run(1, np.einsum("vbtks,ks->vbtk", shapes, amounts), activity)
         trues = projector.forward(activity) * survival
         coarse_trues = _merged(trues)
         for _ in range(5):
             ratio = counts / (coarse_trues + np.einsum("vbtks,ks->vbtk", coarse, amounts) + 1e-9)
-            amounts *= np.einsum("vbtks,vbtk->ks", coarse, ratio) / (coarse.sum((0, 1, 2)) + 1e-9)
+            amounts = amounts * np.einsum("vbtks,vbtk->ks", coarse, ratio) / (coarse.sum((0, 1, 2)) + 1e-9)
     return activity, trues, amounts
 
 

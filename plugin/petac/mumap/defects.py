@@ -17,8 +17,9 @@ _SECTORS = 36
 _SOFT_MU_PER_CM = 0.098
 _VAULT_MM = 105.0  # down from the top of the cavity; the network's skull base is too often wrong to be judged
 _RADII_MM = (28, 35, 43, 52, 62)
-_PRIOR_LOG_ODDS = -15.0  # few patients lack a flap, and the network's own errors can mimic one
-_SUSPICIOUS_LOG_ODDS = -9.0
+_PRIOR_LOG_ODDS = -9.0  # few patients lack a flap, and the network's own errors can mimic one
+_SUSPICIOUS_LOG_ODDS = -6.0
+_SHARE_SEEN = 0.85  # the fitted activity takes up the rest of a flap's signal
 _MOST_REMOVED = 1.6
 _SKULL_ERROR = 0.22
 """How far the network's skull is off, as a share of it, in patches of about 3 cm."""
@@ -61,7 +62,7 @@ def likeliest_flap(frame: Frame, maps: HeadMaps) -> tuple[np.ndarray, float]:
     slope, curvature = _allowing_for_the_network(evidence, places_mm)
     flaps = _flaps(places_mm, masses)
     slopes, curvatures = flaps @ slope, ((flaps @ curvature) * flaps).sum(1)
-    gains = slopes - curvatures / 2
+    gains = _SHARE_SEEN * (slopes - _SHARE_SEEN * curvatures / 2)
     log_odds, best = special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS, gains.argmax()
     if slopes[best] > _MOST_REMOVED * curvatures[best]:
         log_odds = min(log_odds, -1)  # more is missing than there is bone, so something else is wrong

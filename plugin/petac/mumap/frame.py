@@ -24,6 +24,7 @@ SURVEY_PIXEL_MM = 5.0
 
 _SURVEY = Grid.square(112, SURVEY_PIXEL_MM)
 _CRANIUM_MM = 130.0
+_OUTLINE_SHARES, _USUAL_YAW_RAD = (0.35, 0.25), np.radians(30)
 _LONGEST_MM = 340.0
 FORWARD_MM = 15.0  # the face reaches further forward of the brain's middle than the skull does back
 
@@ -96,15 +97,13 @@ def find_frame(sinogram: Sinogram) -> Frame:
     top_mm = heights[totals > 0.3 * totals.max()].max()
     weights = layout.ring_pairs * (heights > top_mm - _CRANIUM_MM)
     survey = ndimage.gaussian_filter(fbp(_smoothed(values @ weights, layout), _SURVEY, layout.beam), 1.0)
-    outline = _outline(survey)
-    across = np.stack([_SURVEY.positions_mm(axis)[index] for axis, index in enumerate(np.nonzero(outline))])
-    points = to_patient[:2, :2] @ across + to_patient[:2, 3:]
-    (wide, skew), (_, long) = np.cov(points, bias=True)
-    # A round head has no long axis, so the turn is drawn towards none.
-    yaw = 0.5 * np.arctan2(-2 * skew, long - wide + 0.15 * (long + wide))
+    # A head that seems turned far may only have a dim face, which leaves its bright part wider than long.
+    outlines = [_outline(survey, share) for share in _OUTLINE_SHARES]
+    outline = next((one for one in outlines if abs(_place(one, to_patient)[1]) < _USUAL_YAW_RAD), outlines[0])
+    middle_mm, yaw = _place(outline, to_patient)
     pose = np.eye(4)
     pose[:2, :2] = [[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]]
-    pose[:2, 3] = points.mean(1) - FORWARD_MM * pose[:2, 1]
+    pose[:2, 3] = middle_mm - FORWARD_MM * pose[:2, 1]
     low, high = heights.min(), heights.max()
     if high - low > _LONGEST_MM:
         high = min(high, top_mm + 50)
@@ -126,9 +125,18 @@ def _smoothed(values: np.ndarray, layout: Layout) -> np.ndarray:
     return values - np.median(values[:, [0, -1]])
 
 
-def _outline(survey: np.ndarray) -> np.ndarray:
+def _place(outline: np.ndarray, to_patient: np.ndarray) -> tuple[np.ndarray, float]:
+    """Its middle in mm, and how far its long axis is turned."""
+    across = np.stack([_SURVEY.positions_mm(axis)[index] for axis, index in enumerate(np.nonzero(outline))])
+    points = to_patient[:2, :2] @ across + to_patient[:2, 3:]
+    (wide, skew), (_, long) = np.cov(points, bias=True)
+    # A round head has no long axis, so the turn is drawn towards none.
+    return points.mean(1), 0.5 * np.arctan2(-2 * skew, long - wide + 0.15 * (long + wide))
+
+
+def _outline(survey: np.ndarray, share: float) -> np.ndarray:
     brightest = np.sort(survey, axis=None)[-300]  # 75 square cm: more than any lesion
-    return largest_part(ndimage.binary_fill_holes(survey >= 0.35 * brightest))
+    return largest_part(ndimage.binary_fill_holes(survey >= share * brightest))
 
 
 def _overlaps(sources: np.ndarray, source_width: np.ndarray | float, targets: np.ndarray, width: float) -> np.ndarray:
