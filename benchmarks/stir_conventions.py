@@ -11,7 +11,7 @@ from petac.imaging.volume import Volume
 from petac.pet.acquisition import Acquisition
 from petac.pet.layout import Layout
 from petac.pet.mu_input import read_mu
-from petac.pet.osem import osem
+from petac.pet.osem import Osem
 from petac.pet.projector import attenuation_factors
 from petac.pet.read import read_sinogram
 from petac.pet.scanner import find_scanner
@@ -79,7 +79,7 @@ def point_error(stir: Stir, layout: Layout, position: str) -> float:
     write_stir_image(bead, template, stir.folder / "bead.hv")
     stir.run("forward_project", "projected.hs", "bead.hv", "template.hs")
     sinogram, grid = read_sinogram(stir.folder / "projected.hs"), stir_grid(64, 3.0)
-    image = Volume(osem(sinogram, grid, iterations=4, subsets=4), sinogram.affine(grid))
+    image = Volume(Osem(sinogram, grid, subsets=4).run(iterations=4), sinogram.affine(grid))
     centre = np.indices(image.values.shape).reshape(3, -1) @ image.values.ravel() / image.values.sum()
     return float(abs(centre - image.index_of(bead.centre_mm)).max())
 

@@ -18,8 +18,9 @@ from petac.learning.learner import Learner
 from petac.learning.processes import Processes
 from petac.learning.schedule import Recipe
 from petac.pet.layout import Layout
-from petac.pet.osem import osem
+from petac.pet.osem import Osem
 from petac.pet.projector import Projector, attenuation_factors
+from petac.pet.scatter import single_scatter
 from petac.pet.simulate import Protocol, simulate_scan
 from petac.tomo import differentiable
 from petac.tomo.geometry import Grid
@@ -77,10 +78,10 @@ def test_osem_matches_with_every_correction(layout, on_tensors):
     gaps = np.random.default_rng(0).random((*layout.shape[:2], 1, 1)) > 0.1
     randoms = np.full((1, 1, 1, layout.planes), 0.5, np.float32)
     sinogram = replace(sinogram, sensitivity=sinogram.sensitivity * gaps, randoms=randoms)
-    corrections = {"survival": attenuation_factors(mu, layout, GRID), "scatter": np.full(layout.shape, 0.3, np.float32)}
+    survival, scatter = attenuation_factors(mu, layout, GRID), single_scatter(cylinder(layout), mu, layout, GRID)
     with on_tensors():
-        image = osem(sinogram, GRID, subsets=3, psf_fwhm_mm=8, **corrections)
-    assert_same(image, osem(sinogram, GRID, subsets=3, psf_fwhm_mm=8, **corrections))
+        image = Osem(sinogram, GRID, survival, subsets=3, psf_fwhm_mm=8).run(2, scatter)
+    assert_same(image, Osem(sinogram, GRID, survival, subsets=3, psf_fwhm_mm=8).run(2, scatter))
 
 
 def test_a_simulated_scan_matches(on_tensors):

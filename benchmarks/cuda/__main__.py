@@ -19,7 +19,7 @@ from petac.ct.mar import correct_ct
 from petac.ct.simulate import simulate_phantom
 from petac.devices import default_device
 from petac.pet.layout import Layout
-from petac.pet.osem import osem
+from petac.pet.osem import Osem
 from petac.pet.projector import Projector, attenuation_factors
 from petac.pet.scanner import find_scanner
 from petac.pet.simulate import Protocol, simulate_scan
@@ -65,7 +65,7 @@ def reconstruction(layout: Layout, small: bool) -> Work:
     activity, mu = phantom(layout)
     survival = attenuation_factors(mu, layout, GRID)
     sinogram = Sinogram.of(Projector(layout, GRID).forward(activity) * survival * layout.ring_pairs, layout)
-    return partial(osem, sinogram, GRID, survival=survival, iterations=2, subsets=21, psf_fwhm_mm=5)
+    return lambda: Osem(sinogram, GRID, survival, subsets=21, psf_fwhm_mm=5).run(iterations=2)
 
 
 def simulation(small: bool) -> Work:

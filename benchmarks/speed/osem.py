@@ -15,7 +15,7 @@ from benchmarks.speed.measure import Row, figure
 from benchmarks.stir_tools import Stir
 from petac.imaging.interfile_image import write_interfile_image
 from petac.pet.layout import Layout
-from petac.pet.osem import osem
+from petac.pet.osem import Osem
 from petac.pet.projector import Projector, attenuation_factors
 from petac.pet.read import read_sinogram
 from petac.pet.scanner import find_scanner
@@ -36,7 +36,7 @@ def write_scan(layout: Layout, folder: Path) -> None:
     for view, rng in zip(counts, np.random.default_rng(0).spawn(len(counts)), strict=True):
         view[...] = rng.poisson(view)
     sinogram = Sinogram.of(counts, layout)
-    osem(Sinogram.of(counts[:4], replace(layout, views=4)), GRID, iterations=1)
+    Osem(Sinogram.of(counts[:4], replace(layout, views=4)), GRID).run(iterations=1)
     write_sinogram(sinogram, folder / "prompts.hs")
     write_projections(1 / survival, layout, sinogram.acquisition, folder / "factors.hs")
     write_interfile_image(np.ones_like(cylinder), SPACING_MM, "HFS", (0, 0), folder / "start.hv")
@@ -45,7 +45,7 @@ def write_scan(layout: Layout, folder: Path) -> None:
 def petac_seconds(folder: Path) -> float:
     start = time.process_time()
     sinogram, factors = read_sinogram(folder / "prompts.hs"), read_sinogram(folder / "factors.hs").counts
-    image = osem(sinogram, GRID, survival=np.reciprocal(factors, out=factors), iterations=1, subsets=21)
+    image = Osem(sinogram, GRID, np.reciprocal(factors, out=factors), subsets=21).run(iterations=1)
     write_interfile_image(image, SPACING_MM, "HFS", (0, 0), folder / "petac.hv")
     return time.process_time() - start
 

@@ -11,7 +11,7 @@ from petac.imaging.volume import Volume
 from petac.pet.acquisition import Acquisition
 from petac.pet.calibration import calibrate
 from petac.pet.layout import Layout
-from petac.pet.osem import blur, osem
+from petac.pet.osem import Osem, blur
 from petac.pet.projector import attenuation_factors
 from petac.pet.read import read_sinogram
 from petac.pet.reconstruct import Settings, estimate_scatter, reconstruct
@@ -68,21 +68,21 @@ def test_one_cylinder_at_2_and_at_4_mm():
 @pytest.mark.parametrize("layout", [FULL, TOF])
 @pytest.mark.parametrize("grid", [Grid.square(40, 5.0), Grid((41, 37), (5, 6), (12, -7))])
 def test_an_off_centre_bead_comes_back_to_a_tenth_of_a_voxel(layout, grid):
-    image = osem(scan(scanner_bead((52, -31, 4), layout), layout=layout), grid, iterations=3, subsets=8)
+    image = Osem(scan(scanner_bead((52, -31, 4), layout), layout=layout), grid, subsets=8).run(3)
     assert centroid_mm(Volume(image, scanner_affine(layout, grid))) == pytest.approx([52, -31, 4], abs=0.5)
 
 
 def test_modelling_the_resolution_restores_a_beads_peak():
     sharp = scanner_bead((30, 0, 0), REBINNED)
     sinogram = scan(blur(sharp, 12.0, REBINNED, GRID))
-    plain, modelled = (osem(sinogram, GRID, iterations=6, subsets=8, psf_fwhm_mm=fwhm).max() for fwhm in (0, 12))
+    plain, modelled = (Osem(sinogram, GRID, subsets=8, psf_fwhm_mm=fwhm).run(6).max() for fwhm in (0, 12))
     assert plain < 0.6
     assert modelled == pytest.approx(1, rel=0.15)
 
 
 def test_counts_with_randoms_subtracted_stay_unbiased():
     prompts = noisy(replace(ideal := scan(0.02 * BODY), counts=ideal.counts + 3))
-    image = osem(replace(prompts, counts=prompts.counts - 3), GRID, iterations=2, subsets=4)
+    image = Osem(replace(prompts, counts=prompts.counts - 3), GRID, subsets=4).run(2)
     assert image.min() >= 0
     assert image[CORE].mean() == pytest.approx(0.02, rel=0.03)
 

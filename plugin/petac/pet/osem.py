@@ -106,17 +106,3 @@ def _steps(projector: Projector, sigma_voxels: np.ndarray) -> Steps:
 
         return TensorSteps(projector, sigma_voxels, device)
     return ArraySteps(projector, sigma_voxels)
-
-
-def osem(
-    sinogram: Sinogram,
-    grid: Grid,
-    *,
-    survival: np.ndarray | None = None,
-    scatter: np.ndarray | Scatter | None = None,
-    iterations: int = 2,
-    subsets: int = 21,
-    psf_fwhm_mm: float = 0.0,
-) -> np.ndarray:
-    """The image `[x, y, z]`, from `attenuation_factors` and `single_scatter` if they are given."""
-    return Osem(sinogram, grid, survival, subsets, psf_fwhm_mm).run(iterations, scatter)
