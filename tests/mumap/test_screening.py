@@ -105,7 +105,17 @@ def test_fluoride_is_told_from_other_names():
     air = np.zeros((4, 4, 4))
     maps, inputs = HeadMaps(np.stack([1 + air, air, air]), air, air, 0.0), {"images": np.stack([air, air])}
     fluorides = ["Sodium fluoride F^18^", "[18F]NaF", "18FNaF", "Na18F", "Na[18F]F", "F-18 -- Fluoride"]
-    others = ["FDG", "Fluorodeoxyglucose", "Florbetapir", "NAV4694", "Na-22", "Solution", None]
+    others = [
+        "Fluorocolina 18F",
+        "Fluciclovina (18F)",
+        "FDG",
+        "Fluorodeoxyglucose",
+        "Florbetapir",
+        "NAV4694",
+        "Na-22",
+        "Solution",
+        None,
+    ]
     assert [name for name in fluorides + others if screen_tracer(name, maps, inputs)] == fluorides
 
 

@@ -98,6 +98,11 @@ def test_a_narrower_window_and_a_thinner_patient_give_less_scatter():
     assert 0.03 < fraction(50, 450) < fraction(50, 350) < fraction(100, 350) < 0.4
 
 
+def test_scatter_of_another_layout_is_refused():
+    with pytest.raises(ValueError, match="broadcast"):
+        Osem(scan(cylinder(FULL), layout=FULL), GRID).run(1, np.zeros(REBINNED.shape, np.float32))
+
+
 def test_scatter_follows_the_source_in_place_and_in_time():
     source = scanner_bead((60, -10, 0), TOF)
     timed = single_scatter(source, WATER, TOF, GRID)[:]

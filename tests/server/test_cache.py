@@ -1,4 +1,5 @@
 import shutil
+import tempfile
 import time
 from types import SimpleNamespace
 
@@ -49,6 +50,7 @@ def test_the_cache_gives_way_when_the_disk_fills(api, service, wait, monkeypatch
     wait(2 * HOUR_S)
     assert tidy(service, 50) == ["one"]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+    monkeypatch.setattr(tempfile, "mkdtemp", None)  # a full disk has no room for a folder
     assert tidy(service, 50) == []
 
 

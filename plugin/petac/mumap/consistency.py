@@ -51,7 +51,7 @@ def weigh_evidence(frame: Frame, mu_per_cm: np.ndarray, error_per_cm: np.ndarray
     model, start = Osem(measured, grid, survival, _SUBSETS), 0.1 * ndimage.maximum_filter(mu > 0.02, (3, 3, 1))
     fit = partial(_fit, model, Projector(layout, grid), survival, shapes)
     activity, _, amounts = fit(measured.counts, start, _first_amounts(measured.counts, shapes), _ROUGH_ITERATIONS)
-    direct = measured.counts - added_by_tilts(activity, mu, layout, grid, frame.sinogram.layout)
+    direct = measured.counts - added_by_tilts(activity, mu, layout, grid, frame.sinogram.layout, _MERGED)
     activity, trues, amounts = fit(np.maximum(direct, 0), activity, amounts, _LAST_ITERATIONS)
     counts, coarse_trues, coarse_shapes = _merged(direct), _merged(trues), _merged(shapes)
     coarse_survival = coarse_trues.sum(2) / np.maximum(_merged(trues.sum(2) / survival[:, :, 0]), 1e-12)

@@ -66,6 +66,8 @@ def likeliest_flap(frame: Frame, maps: HeadMaps) -> tuple[np.ndarray, float]:
     log_odds, best = special.logsumexp(gains) - np.log(len(gains)) + _PRIOR_LOG_ODDS, gains.argmax()
     if slopes[best] > _MOST_REMOVED * curvatures[best]:
         log_odds = min(log_odds, -1)  # more is missing than there is bone, so something else is wrong
+    if frame.is_cropped:
+        log_odds = min(log_odds, -1)  # lines that tilt in from beyond the frame are not modelled
     return _on_voxels(special.softmax(gains) @ flaps, wedges, skull) * (skull > 0), float(log_odds)
 
 

@@ -50,6 +50,11 @@ class Frame:
         return self.to_patient @ affine
 
     @property
+    def is_cropped(self) -> bool:
+        """Whether the scanner reaches past the frame."""
+        return bool(np.ptp(self.sinogram.layout.plane_z_mm) > _LONGEST_MM)
+
+    @property
     def from_scanner(self) -> np.ndarray:
         return np.linalg.inv(self.to_patient) @ self.sinogram.acquisition.to_patient
 

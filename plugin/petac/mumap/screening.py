@@ -18,7 +18,7 @@ _HEAD_LENGTH_MM = 260.0
 _DOUBTFUL_SCORE = 11.0
 _MOST_STRAY_ML = 30.0
 _USE_A_CT = "use a CT for its attenuation"
-_FLUORIDE = re.compile(r"fluorid|na[\W\d]*f(?![a-z])", re.IGNORECASE)
+_FLUORIDE = re.compile(r"fluorid|(?:(?<![a-z])|(?<=\df))na[\W\d]*f(?![a-z])", re.IGNORECASE)
 _COLD_BRAIN = 0.12  # simulated fluoride scans gave up to 0.07, and amino-acid scans, the next coldest, from 0.22
 _RIM_MM, _DEEP_MM = 20.0, 30.0
 _LEAST_DEEP_MM2, _TOP_PLANES = 2000.0, 14

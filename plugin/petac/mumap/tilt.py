@@ -12,11 +12,11 @@ from petac.tomo.geometry import Grid
 
 
 def added_by_tilts(
-    activity: np.ndarray, mu_per_cm: np.ndarray, stack: Layout, grid: Grid, rebinned: Layout
+    activity: np.ndarray, mu_per_cm: np.ndarray, stack: Layout, grid: Grid, rebinned: Layout, views_alike: int = 1
 ) -> np.ndarray:
     """`[view, bin, tof, slab]`: the counts of the lines that were rebinned, less those of `stack`'s direct lines.
 
-    Each of `stack`'s rings is a slab of the images.
+    Each of `stack`'s rings is a slab of the images. One view stands for each `views_alike`.
     """
     slabs, scanner = activity.shape[2], stack.scanner
     rise_mm = rebinned.segments[0].max_difference * rebinned.scanner.ring_spacing_mm
@@ -27,7 +27,10 @@ def added_by_tilts(
         return np.zeros(stack.shape, np.float32)
     to_planes = interpolate.CubicSpline(np.arange(slabs), np.eye(slabs))(np.arange(2 * slabs - 1) / 2)
     activity, mu_per_cm = (image @ to_planes.T.astype(np.float32) for image in (activity, mu_per_cm))
-    counts = Projector(tilted, grid).forward(activity)
-    counts *= attenuation_factors(mu_per_cm, tilted, grid)
-    direct = counts[..., tilted.segment_planes[segments[len(segments) // 2]]]
-    return (average_planes(counts, tilted) - direct)[..., ::2]
+    projector, survival = Projector(tilted, grid), attenuation_factors(mu_per_cm, tilted, grid)
+    added, direct = np.empty(stack.shape, np.float32), tilted.segment_planes[segments[len(segments) // 2]]
+    for first in range(0, stack.views, views_alike):
+        middle = slice(first + views_alike // 2, first + views_alike // 2 + 1)
+        counts = projector.forward(activity, middle) * survival[middle]
+        added[first : first + views_alike] = (average_planes(counts, tilted) - counts[..., direct])[..., ::2]
+    return added

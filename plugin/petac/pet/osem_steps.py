@@ -73,6 +73,10 @@ class ArraySteps:
         return gaussian(self.projector.adjoint(sinogram, views), self.sigma_voxels)
 
     def compare(self, projected: np.ndarray, lines: Lines[np.ndarray], least: float) -> np.ndarray:
+        parts = lines.counts, lines.weights, lines.sensitivity, lines.scatter, lines.randoms
+        for part in parts:
+            np.broadcast_to(part, projected.shape)  # raises where the kernel would read out of bounds
+
         def rows(values: np.ndarray, view: int) -> np.ndarray:
             values = values[view % len(values)]
             if values.shape[2] == 1:
@@ -80,7 +84,6 @@ class ArraySteps:
             return np.require(values, np.float32, ["C", "W"])
 
         def compare_view(view: int) -> None:
-            parts = lines.counts, lines.weights, lines.sensitivity, lines.scatter, lines.randoms
             _compare(projected[view], tuple(rows(part, view) for part in parts), np.float32(least))
 
         map_threads(compare_view, range(len(projected)))

@@ -5,6 +5,7 @@ import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock
 
@@ -39,11 +40,13 @@ class Cache:
         for folder in sorted(filter(sizes.get, sizes), key=_held_until_s):
             if excess <= 0:
                 return
-            with self._site.staging() as trash, FileLock(self._lock_path):
+            with FileLock(self._lock_path):
                 if _held_until_s(folder) > time.time():
                     continue
-                for path in _bulk(folder):
-                    path.rename(trash / path.name)  # at once, so that no series is left with some of its slices
+                # At once, so that no series is left with some of its slices; and in place, which a full disk allows.
+                trash = [path.rename(path.with_name(f"{uuid4().hex}.trash")) for path in _bulk(folder)]
+            for path in trash:
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             excess -= sizes[folder]
 
 

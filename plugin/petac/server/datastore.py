@@ -80,10 +80,11 @@ class Datastore:
         return self._sessions.find(session_id)
 
     def fetch(self, case: Case, hold_s: float | None = None) -> Path:
+        source = self._sessions if self.session(case.id) else self._uploads if self.is_upload(case) else self.source
         self.cache.use(case, hold_s)
-        if self.session(case.id):
-            return self._sessions.fetch(case)
-        return (self._uploads if self.is_upload(case) else self.source).fetch(case)
+        path = source.fetch(case)
+        self.cache.use(case, hold_s)  # a slow download may have outlasted the hold
+        return path
 
     @contextmanager
     def reading(self, case: Case) -> Iterator[Path]:

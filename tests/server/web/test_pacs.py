@@ -209,6 +209,25 @@ def test_a_settled_series_is_not_counted_again_and_never_downloads_as_another_im
     assert (grown.key != case.key, len(list(found.fetch(grown).iterdir()))) == (True, 5)
 
 
+@pytest.mark.parametrize("search", ["capped", "refused"])
+def test_a_poor_instance_search_leaves_a_case_as_it_was(source, instances, search):
+    capped = as_json([match(1, SOPInstanceUID=instance.SOPInstanceUID) for instance in instances[:3]])
+    answer, whole = capped if search == "capped" else as_json([], 404), holding(instances, [])
+    found = source(lambda path, query: answer if path.endswith("/instances") else whole(path, query))
+    [case] = found.cases()
+    shutil.rmtree(found.fetch(case))
+    assert (found.cases(), len(list(found.fetch(case).iterdir()))) == ([case], 5)
+
+
+def test_a_download_that_was_never_counted_keeps_its_labels_from_a_longer_series(source, instances, tmp_path):
+    found = source(holding(instances[:3], []))
+    [partial] = found.cases()
+    found.fetch(partial)
+    shutil.rmtree(tmp_path / "site/cases")
+    [whole] = source(holding(instances, [])).cases()
+    assert whole.key != partial.key
+
+
 def test_a_store_that_partly_fails_is_reported(source, instances):
     failed = as_json({"00081198": {"vr": "SQ", "Value": [{"00081197": {"vr": "US", "Value": [272]}}]}}, 202)
     with pytest.raises(SourceError, match="refused to store part of a CT series"):

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -108,13 +108,23 @@ class PacsSource:
     def _counted(self, client: DICOMwebClient, series: pydicom.Dataset) -> tuple[Case, int | None]:
         """The case, and how many files it has. Where the PACS does not say, those that were opened are counted."""
         case, size = _case_of(series), _size_of(series)
-        if size or not (counts := read_json(self._counts_path(case))):
+        if size or not (counts := self._known_counts(case)):
             return case, size
         if not counts["settled"]:
-            query = partial(client.search_for_instances, case.study_uid, case.series_uid)
-            counts = self._note_count(case, len(_search(query, "SOPInstanceUID")) or counts["latest"])
+            # A search may be refused or capped, and cannot tell files of one UID apart, so it only raises the count.
+            found, query = 0, partial(client.search_for_instances, case.study_uid, case.series_uid)
+            with suppress(requests.HTTPError):
+                found = len(_search(query, "SOPInstanceUID"))
+            counts = self._note_count(case, max(found, counts["latest"]))
         size = counts["latest"]
         return case if size == counts["first"] else replace(case, key=_key_of(case, size)), size
+
+    def _known_counts(self, case: Case) -> dict[str, Any]:
+        """A download that has no record gets one, before the cache loses it."""
+        if counts := read_json(self._counts_path(case)):
+            return counts
+        downloaded = len(list(self._site.cache(case).glob("dicom/*")))
+        return self._note_count(case, downloaded) if downloaded else {}
 
     def _note_count(self, case: Case, count: int) -> dict[str, Any]:
         before = read_json(self._counts_path(case))
