@@ -41,6 +41,13 @@ def ct(path: Path, slices: int, with_metal: int, size: int = 512, rows: int | No
     return scan.values.nbytes
 
 
+def ct_with_a_gap(path: Path, slices: int, with_metal: int) -> int:
+    """DICOM with one slice missing, so that its NIfTI results are resampled."""
+    size = ct(path, slices, with_metal)
+    sorted(path.iterdir())[slices // 10].unlink()
+    return size
+
+
 def _as_scanned(instance: Dataset) -> Dataset:
     """The server does not offer what petac derived as a case."""
     instance.ImageType = ["ORIGINAL", "PRIMARY", "AXIAL"]

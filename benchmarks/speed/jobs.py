@@ -55,6 +55,7 @@ SECTIONS = {
     "long-ct": [
         Work("DLI-MAR, DICOM, 200 slices, 6 with metal", _DLI, Scan("short", "ct", 200, 6)),
         Work("DLI-MAR, DICOM, 2,000 slices, 60 with metal", _DLI, Scan("long", "ct", 2000, 60), is_tenfold=True),
+        Work("The same with one slice missing", _DLI, Scan("gap", "ct_with_a_gap", 2000, 60)),
     ],
     "mumap": [
         Work("Mu-map, Discovery ST, rebinned", _MUMAP, _HEAD),
