@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,4 +89,7 @@ if __name__ == "__main__":
     from petac.cli.main import app
 
     TRAINABLE["toy"] = ENTRY
-    app()
+    groups, destroy = weakref.WeakSet(), torch.distributed.destroy_process_group
+    torch.distributed.destroy_process_group = lambda: (groups.add(torch.distributed.group.WORLD), destroy())
+    app(standalone_mode=False)
+    assert not groups, "A group that lives on aborts about one exit in fifteen."

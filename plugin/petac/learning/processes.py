@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -50,6 +51,8 @@ def joined_processes(rendezvous: str = "env://") -> Iterator[Processes]:
     device = default_device()
     if device.type == "cuda":
         cuda.set_device(device)
+    # Imported any later, this module keeps the group as a default argument, and its threads can then abort the exit.
+    import_module("torch.distributed.nn")
     backend = "nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, rendezvous, rank=processes.rank, world_size=processes.count)
     try:
