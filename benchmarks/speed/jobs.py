@@ -89,7 +89,7 @@ def job_rows(sections: list[str], clock: Clock) -> Iterator[Row]:
             for work in works:
                 costs = _costs(work, studies / work.scan.file, library, server, clock)
                 seconds = [clock(cost) for cost in costs]
-                memory = f"{', '.join(f'{cost.peak_gb:.1f}' for cost in costs)} ({3e-9 * sizes[work.scan] + 1.5:.1f})"
+                memory = f"{', '.join(f'{cost.peak_gb:.2f}' for cost in costs)} ({3e-9 * sizes[work.scan] + 1.5:.2f})"
                 yield _row(work, seconds, before, memory)
                 before = seconds
             yield Row("`petac --help`", command=f"{figure(clock(_best(lambda: cost_of_command('--help'), clock)))} s")

@@ -29,28 +29,43 @@ def run_mumap(
     randoms: Path | None = None,
     norm: Path | None = None,
     hardware: Path | None = None,
-    labels: Volume | None = None,
     store: ModelStore | None = None,
-    name: str | None = None,
 ) -> MumapResult:
     """Read the sinogram at `source`, predict its map, and write every result into `folder`."""
-    tell = progress or (lambda done, total: None)
-    tell(0, 3)
-    sinogram = read_sinogram(source, scanner, randoms=randoms, norm=norm, rebinned=True)
-    holder = read_hardware(hardware, sinogram.acquisition) if hardware else None
-    tell(1, 3)
-    result = predict_mumap(sinogram, model=model, store=store, hardware=holder, labels=labels)
-    tell(2, 3)
+    sinogram, result = read_and_predict(
+        source, progress, model=model, scanner=scanner, randoms=randoms, norm=norm, hardware=hardware, store=store
+    )
     steps = [
-        lambda: write_report(mumap_report(result, sinogram, name or name_of(source)), folder),
+        lambda: write_report(mumap_report(result, sinogram, name_of(source)), folder),
         lambda: write_volume(result.mu, folder / "mu.nii.gz"),
         lambda: write_volume(result.uncertainty, folder / "uncertainty.nii.gz"),
         lambda: write_volume(result.labels, folder / "labels.nii.gz"),
         lambda: write_stir_image(result.mu, sinogram, folder / "mu.hv"),
     ]
-    list(map_threads(lambda step: step(), steps))
-    tell(3, 3)
+    map_threads(lambda step: step(), steps)
     return result
+
+
+def read_and_predict(
+    source: Path,
+    progress: Progress | None = None,
+    *,
+    model: str | None = None,
+    scanner: str | None = None,
+    randoms: Path | None = None,
+    norm: Path | None = None,
+    hardware: Path | None = None,
+    labels: Volume | None = None,
+    store: ModelStore | None = None,
+) -> tuple[Sinogram, MumapResult]:
+    tell = progress or (lambda done, total: None)
+    tell(0, 2)
+    sinogram = read_sinogram(source, scanner, randoms=randoms, norm=norm, rebinned=True)
+    holder = read_hardware(hardware, sinogram.acquisition) if hardware else None
+    tell(1, 2)
+    result = predict_mumap(sinogram, model=model, store=store, hardware=holder, labels=labels)
+    tell(2, 2)
+    return sinogram, result
 
 
 def mumap_report(result: MumapResult, sinogram: Sinogram, name: str) -> Report:

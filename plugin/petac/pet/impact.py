@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage, sparse
 
+from petac.allocator import release_freed_memory
 from petac.imaging.volume import Volume
 from petac.pet.alignment import inner_tissue, usual_uptake
 from petac.pet.layout import FWHM_PER_SIGMA, Layout
@@ -160,6 +161,7 @@ def _bed_gain(
     smooth, (mu_before, mu_after) = partial(blur, layout=layout, grid=grid), maps
     activity = _first_guess(image, mu_before, mu_after, smooth)
     # One array holds the counts throughout, since with time of flight it takes hundreds of megabytes.
+    release_freed_memory()
     sinogram = Sinogram.of(np.empty(layout.shape, np.float32), layout)
     scan = _scanning(activity, mu_after, sinogram, grid, original)
     scan(activity)

@@ -68,11 +68,11 @@ def _correct(method: str, order: Order) -> Made:
 
 
 def _predict(order: Order) -> Made:
-    from petac.jobs.mumap import run_mumap
+    from petac.jobs.mumap import mumap_report, read_and_predict
+    from petac.report.page import write_report
 
-    result = run_mumap(
-        order.source, order.folder, order.progress, labels=order.label, store=order.store, name=order.name
-    )
+    sinogram, result = read_and_predict(order.source, order.progress, labels=order.label, store=order.store)
+    write_report(mumap_report(result, sinogram, order.name), order.folder)
     return Made(
         {"label": result.labels, "mu": result.mu, "uncertainty": result.uncertainty},
         {"model_version": result.model, "warnings": list(result.warnings)},
