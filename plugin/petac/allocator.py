@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
@@ -20,6 +22,15 @@ def share_one_heap() -> None:
 def release_freed_memory() -> None:
     """Very large arrays are mapped apart, and would come on top of the holes that smaller ones left."""
     _call("malloc_trim", 0)
+
+
+@contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Around a job, so that a process that runs many does not keep the largest one's memory."""
+    try:
+        yield
+    finally:
+        release_freed_memory()
 
 
 def _call(name: str, *arguments: int) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from petac.allocator import releasing_memory
 from petac.ct.attenuation import WATER_MU_PER_CM, hu_to_mu
 from petac.errors import InputError
 from petac.imaging.ct import CtScan, read_ct_series
@@ -39,6 +40,7 @@ class _Pet:
         return self.stack.regular(values * self.factors)
 
 
+@releasing_memory()
 def run_impact(
     study: Path,
     folder: Path,

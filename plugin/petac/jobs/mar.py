@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from petac.allocator import releasing_memory
 from petac.ct.attenuation import USUAL_KVP, check_kvp
 from petac.ct.mar import Implant, correct_ct
 from petac.ct.nmar import BRIGHT_HU
@@ -22,6 +23,7 @@ from petac.report.page import write_report
 from petac.tomo.threads import map_threads
 
 
+@releasing_memory()
 def run_mar(
     source: Path,
     folder: Path,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from petac.allocator import releasing_memory
 from petac.imaging.files import name_of, write_volume
 from petac.imaging.volume import Volume
 from petac.jobs.output import Progress
@@ -19,6 +20,7 @@ from petac.report.pictures import Layer, planes, profile
 from petac.tomo.threads import map_threads
 
 
+@releasing_memory()
 def run_mumap(
     source: Path,
     folder: Path,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydicom.dataset import Dataset
 
+from petac.allocator import releasing_memory
 from petac.errors import InputError
 from petac.imaging.dicom.headers import dataset
 from petac.imaging.dicom.standalone import new_study, volume_series
@@ -34,6 +35,7 @@ from petac.report.page import write_report
 from petac.tomo.geometry import Grid
 
 
+@releasing_memory()
 def run_recon(
     source: Path, folder: Path, progress: Progress | None = None, *, options: ReconOptions | None = None
 ) -> ReconOutcome:
