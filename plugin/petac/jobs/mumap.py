@@ -6,7 +6,6 @@ import numpy as np
 
 from petac.allocator import releasing_memory
 from petac.imaging.files import name_of, write_volume
-from petac.imaging.volume import Volume
 from petac.jobs.output import Progress
 from petac.learning.store import ModelStore
 from petac.mumap.networks import BONE, SOFT_TISSUE
@@ -34,9 +33,13 @@ def run_mumap(
     store: ModelStore | None = None,
 ) -> MumapResult:
     """Read the sinogram at `source`, predict its map, and write every result into `folder`."""
-    sinogram, result = read_and_predict(
-        source, progress, model=model, scanner=scanner, randoms=randoms, norm=norm, hardware=hardware, store=store
-    )
+    tell = progress or (lambda done, total: None)
+    tell(0, 3)
+    sinogram = read_sinogram(source, scanner, randoms=randoms, norm=norm, rebinned=True)
+    holder = read_hardware(hardware, sinogram.acquisition) if hardware else None
+    tell(1, 3)
+    result = predict_mumap(sinogram, model=model, store=store, hardware=holder)
+    tell(2, 3)
     steps = [
         lambda: write_report(mumap_report(result, sinogram, name_of(source)), folder),
         lambda: write_volume(result.mu, folder / "mu.nii.gz"),
@@ -45,29 +48,8 @@ def run_mumap(
         lambda: write_stir_image(result.mu, sinogram, folder / "mu.hv"),
     ]
     map_threads(lambda step: step(), steps)
+    tell(3, 3)
     return result
-
-
-def read_and_predict(
-    source: Path,
-    progress: Progress | None = None,
-    *,
-    model: str | None = None,
-    scanner: str | None = None,
-    randoms: Path | None = None,
-    norm: Path | None = None,
-    hardware: Path | None = None,
-    labels: Volume | None = None,
-    store: ModelStore | None = None,
-) -> tuple[Sinogram, MumapResult]:
-    tell = progress or (lambda done, total: None)
-    tell(0, 2)
-    sinogram = read_sinogram(source, scanner, randoms=randoms, norm=norm, rebinned=True)
-    holder = read_hardware(hardware, sinogram.acquisition) if hardware else None
-    tell(1, 2)
-    result = predict_mumap(sinogram, model=model, store=store, hardware=holder, labels=labels)
-    tell(2, 2)
-    return sinogram, result
 
 
 def mumap_report(result: MumapResult, sinogram: Sinogram, name: str) -> Report:

@@ -68,10 +68,17 @@ def _correct(method: str, order: Order) -> Made:
 
 
 def _predict(order: Order) -> Made:
-    from petac.jobs.mumap import mumap_report, read_and_predict
+    from petac.jobs.mumap import mumap_report
+    from petac.mumap.predict import predict_mumap
+    from petac.pet.read import read_sinogram
     from petac.report.page import write_report
 
-    sinogram, result = read_and_predict(order.source, order.progress, labels=order.label, store=order.store)
+    tell = order.progress or (lambda done, total: None)
+    tell(0, 2)
+    sinogram = read_sinogram(order.source, rebinned=True)
+    tell(1, 2)
+    result = predict_mumap(sinogram, labels=order.label, store=order.store)
+    tell(2, 2)
     write_report(mumap_report(result, sinogram, order.name), order.folder)
     return Made(
         {"label": result.labels, "mu": result.mu, "uncertainty": result.uncertainty},
